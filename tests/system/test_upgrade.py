@@ -1,0 +1,54 @@
+"""A deploy over release 0.1.0 replaces no resource, and its functions finish what the release began."""
+
+import importlib
+
+import pytest
+
+from tests.release.test_interface import NAMES, broken_names
+from tests.support.release import RELEASE, recorded, restore
+
+
+@pytest.mark.parametrize(
+    ("name", "fixture"), [("dev", "synth"), *((n, n) for n in ("everything", "existing"))]
+)
+def test_every_resource_keeps_its_logical_id_its_type_and_its_name(request, name, fixture):
+    template = request.getfixturevalue(fixture)
+    template = template() if name == "dev" else template
+    for path, released in recorded("logical-ids").items():
+        stack, _, id = path.partition("/")
+        # The fixture `existing` is given a topic, where the release's made one.
+        if stack == name and not (name == "existing" and id.startswith("AlarmsTopic")):
+            assert {"Type": template.raw[id]["Type"], **template.resolved[id]}.items() >= released.items()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_stacks_python_names_still_import():
+    for path in (path for path in NAMES if path.startswith("infra")):
+        names = {name: parameters for name, parameters in NAMES[path].items() if name}
+        assert list(broken_names(importlib.import_module(path), names)) == []
+
+
+def test_the_function_finishes_the_files_that_the_release_left_and_repeats_none(deployed):
+    deployed.allow("ki4g/production", "shimz/production", "late/production")
+    restore(deployed.s3, "central", deployed.central)  # S3 announces every source and error object again.
+    deployed.settle()
+    ids = [line["_id"] for line in deployed.lines()]
+    assert len(ids) == len(set(ids)) == deployed.json("verify", "--grace", 0)["delivered"] == 165
+
+
+def test_a_backfill_message_that_the_release_queued_is_carried_out(deployed):
+    restore(deployed.s3, "central", deployed.central)
+    deployed.allow("trial/production")
+    url = f"s3://{deployed.central}/protobuf/healed.gz"
+    deployed.backfill.send({"sluice": 1, "url": url, "etag": None, "backfill": ["trial/production"]})
+    deployed.backfill.drain()
+    assert sum(line["tenant"] == "trial" for line in deployed.lines()) == 2
+
+
+def test_a_released_report_counts_as_its_hours_result(deployed):
+    (path,) = (RELEASE / "central/reports").rglob("*.json")
+    key = path.relative_to(RELEASE / "central").as_posix()
+    deployed.s3.put_object(Bucket=deployed.central, Key=key, Body=path.read_bytes())
+    deployed.clock.sleep(1_773_057_600 - deployed.clock.time())  # 2026-03-09T12:00:00Z
+    deployed.run_verifier()
+    assert deployed.keys(key.rpartition("/")[0]) == [key]
