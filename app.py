@@ -6,7 +6,7 @@ from pathlib import Path
 from aws_cdk import App
 
 from infra.stack import build_stack
-from sluice.errors import SluiceError
+from sluice.core.errors import SluiceError
 
 CONF = Path(__file__).parent / "conf"
 

@@ -16,9 +16,9 @@ from bench.measure import Usage, require
 from bench.outputs import agree, contents, record_of
 from bench.prices import Work
 from bench.workbench import Figure, Workbench
-from sluice import layout
 from sluice.config import Settings
 from sluice.config.settings import MB_PER_CORE
+from sluice.core import layout
 
 _LOADS = (1, 100, 10_000)  # MiB of delivered lines a second.
 _DEFAULTS = Settings()

@@ -16,8 +16,8 @@ from bench.measure import ROOT, Usage, python
 from bench.workbench import Workbench
 from infra.bundle import HANDLER
 from infra.worker import MESSAGES_AT_ONCE
-from sluice import layout
 from sluice.config import DESCRIPTORS_FILE, ROLE_VARIABLE, SETTINGS_VARIABLE, Role, Settings
+from sluice.core import layout
 
 Contender = Literal["plain", "firehose", "router"]
 CONTENDERS: tuple[Contender, ...] = get_args(Contender)

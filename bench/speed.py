@@ -19,7 +19,7 @@ from bench.prices import billed_bytes
 from bench.workbench import Figure, Workbench, at_least, ratio
 from infra.bundle import HANDLER, build_asset
 from sluice.config import DESCRIPTORS_FILE
-from sluice.overlap import overlapped
+from sluice.core.concurrency import overlapped
 
 
 def filter_(bench: Workbench) -> Iterator[Figure]:

@@ -15,8 +15,8 @@ from google.protobuf.proto import serialize_length_prefixed
 from isal import igzip
 
 from sluice.config import SchemaSettings
+from sluice.core.layout import Partition
 from sluice.formats.protobuf.compiler import load_schema
-from sluice.layout import Partition
 
 T = TypeVar("T")
 

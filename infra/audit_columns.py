@@ -7,7 +7,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from sluice.formats.protobuf.convert import GOOGLE
 from sluice.formats.protobuf.fields import SchemaError
-from sluice.tables.columns import free_name
+from sluice.ingest.tables.columns import free_name
 
 # Below these, a message is one string of JSON.
 MAX_DEPTH = 8

@@ -6,10 +6,10 @@ from aws_cdk import aws_glue as glue
 from constructs import Construct
 
 from infra.audit_columns import AuditColumns
-from sluice import layout
 from sluice.config import Settings
+from sluice.core import layout
 from sluice.formats.protobuf.messages import Messages
-from sluice.tables.definition import table_input
+from sluice.ingest.tables.definition import table_input
 
 TABLE = "integrated"
 

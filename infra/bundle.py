@@ -13,9 +13,9 @@ import msgspec
 import sluice
 from infra.native import make_loadable
 from sluice.config import DESCRIPTORS_FILE, RULES_FOLDER, SPEAKERS_FILE
-from sluice.errors import SluiceError
-from sluice.rego.modules import rule_files
-from sluice.speakers import ANYONE, Speakers
+from sluice.core.errors import SluiceError
+from sluice.ingest.rego.modules import rule_files
+from sluice.tenants.producers import ANYONE, Speakers
 
 PYTHON_VERSION = "3.13"
 HANDLER = "sluice.handlers.entry.handler"

@@ -14,9 +14,9 @@ from infra.function import Function
 from infra.seed import WhitelistSeed
 from infra.stream import IntegratedStream
 from infra.worker import Worker
-from sluice import layout
 from sluice.config import RouteSettings, Settings, SettingsError
-from sluice.layout import ERRORS, INTEGRATED, QUARANTINE, RECEIPTS, REPORTS, SOURCES, TABLES
+from sluice.core import layout
+from sluice.core.layout import ERRORS, INTEGRATED, QUARANTINE, RECEIPTS, REPORTS, SOURCES, TABLES
 
 _OWN_ACCOUNT = "${aws:PrincipalAccount}"  # IAM fills it in, so one statement serves every producer.
 _LONGEST_POLICY = 20_000  # Of S3's 20 KB. It is measured with spaces and the CDK's tokens, so it errs high.

@@ -6,7 +6,7 @@ from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from sluice.errors import SluiceError
+from sluice.core.errors import SluiceError
 
 # Those of the libraries that a manylinux wheel may take for granted which Lambda's Python runtimes have.
 IN_LAMBDA = (

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from sluice import layout
 from sluice.config import Settings
+from sluice.core import layout
 
 _AFTER_EXPIRY = 7  # S3 keeps an expired object as an old version.
 _OLD_RECEIPTS = 30  # Each claim and checkpoint leaves a version behind, which holds the whole whitelist.

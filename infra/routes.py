@@ -5,8 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 from sluice.config import Settings, SettingsError
-from sluice.formats.protobuf.messages import Messages
-from sluice.layout import (
+from sluice.core.layout import (
     ERRORS,
     INTEGRATED,
     PRODUCER_ERRORS,
@@ -18,8 +17,9 @@ from sluice.layout import (
     SOURCES,
     TABLES,
 )
-from sluice.ops.route.deployed import plan_of
-from sluice.rego.engine import Rules
+from sluice.formats.protobuf.messages import Messages
+from sluice.ingest.rego.engine import Rules
+from sluice.router.job import plan_of
 
 _NO_SOURCES = (SOURCES, ERRORS, PRODUCER_ERRORS, ROUTES)
 _NO_DESTINATIONS = (*_NO_SOURCES, INTEGRATED, QUARANTINE, RECEIPTS, REPORTS, TABLES, QUERY_RESULTS)

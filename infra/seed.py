@@ -7,7 +7,7 @@ from constructs import Construct
 from infra.buckets import Bucket
 from infra.function import log_group
 from sluice.config import Settings
-from sluice.whitelist import Whitelist
+from sluice.tenants.whitelist import Whitelist
 
 
 class WhitelistSeed(Construct):

@@ -25,11 +25,11 @@ from infra.verifier import Verifier
 from infra.worker import Worker
 from sluice import aws
 from sluice.config import RULES_FOLDER, RouteSettings, Settings, load_settings, whitelist_file
+from sluice.core.layout import ERRORS, INTEGRATED, SOURCES
 from sluice.formats.protobuf.compiler import load_schema
 from sluice.formats.protobuf.schema import Schema
-from sluice.layout import ERRORS, INTEGRATED, SOURCES
 from sluice.storage import Storage
-from sluice.whitelist import Whitelist
+from sluice.tenants.whitelist import Whitelist
 
 
 def build_stack(scope: Construct, config: Path) -> "SluiceStack":

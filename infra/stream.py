@@ -8,8 +8,8 @@ from constructs import Construct
 
 from infra.buckets import Bucket
 from infra.function import log_group
-from sluice import layout
 from sluice.config import Settings
+from sluice.core import layout
 from sluice.formats.protobuf.schema import Schema
 
 

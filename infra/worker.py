@@ -6,7 +6,8 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from infra.function import Function
-from sluice.config import Role, Settings, dead_letter_queue
+from sluice.aws.queues import dead_letter_queue
+from sluice.config import Role, Settings
 
 _KEPT = Duration.days(14)  # The longest that SQS allows.
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from infra.audit_columns import AuditColumns
 from sluice.config import SchemaSettings
+from sluice.core.layout import PARTS
 from sluice.formats.protobuf.compiler import load_messages
-from sluice.layout import PARTS
 from tests.support.deployment import CENTRAL
 from tests.support.records import HOUR, TEN_O_CLOCK, activities, activity
 from tests.support.workspace import sluice

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sluice.config import SchemaSettings
+from sluice.core.records import BadRecord
 from sluice.formats.protobuf.compiler import load_schema
-from sluice.records import BadRecord
 from tests.support.records import oracle, own_fields, varint
 
 SCHEMA = load_schema(

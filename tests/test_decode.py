@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sluice.core.records import Reject
 from sluice.formats.framing import MAX_RECORD_BYTES, frames
 from sluice.formats.inflate import Content, inflate
-from sluice.records import Reject
 from tests.support.records import GARBAGE, activities, activity, framed, ids_of, source_file, varint, zipped
 
 FRAMINGS = ["varint", "fixed32", "base64"]

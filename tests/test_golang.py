@@ -5,12 +5,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from sluice.errors import SluiceError
-from sluice.golang.lexer import TemplateError
-from sluice.golang.template import Template
-from sluice.golang.time import RFC3339_NANO
-from sluice.golang.time_parser import TimeParser
-from sluice.records import BadRecord
+from sluice.core.errors import SluiceError
+from sluice.core.records import BadRecord
+from sluice.router.golang.lexer import TemplateError
+from sluice.router.golang.template import Template
+from sluice.router.golang.time import RFC3339_NANO
+from sluice.router.golang.time_parser import TimeParser
 from tests.support.cases import cases
 
 rfc3339 = TimeParser(RFC3339_NANO)

@@ -7,7 +7,7 @@ from urllib.parse import quote_plus
 import pytest
 from botocore.exceptions import ResponseStreamingError
 
-from sluice.errors import SluiceError
+from sluice.core.errors import SluiceError
 from tests.support.deployment import CENTRAL, ENVIRONMENT, WHITELIST, Deployment
 from tests.support.records import GARBAGE, activities, activity, folder_for, ids_of
 

@@ -272,7 +272,7 @@ def test_an_event_rule_that_names_no_schema_fails_its_source(lake):
 def test_the_engine_does_not_keep_memory_for_each_record(lake):
     script = """
 import pathlib, sys, google.protobuf.descriptor_pb2
-from sluice.rego.engine import Rules
+from sluice.ingest.rego.engine import Rules
 rules = Rules(pathlib.Path(sys.argv[1]))
 for _ in range(2):
     for n in range(1000):

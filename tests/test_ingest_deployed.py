@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 
 from infra.bundle import build_asset
 from infra.native import IN_LAMBDA, needed_by
-from sluice.errors import SluiceError
+from sluice.core.errors import SluiceError
 from tests.support.deployment import CENTRAL, Deployment
 from tests.support.records import EXAMPLE
 from tests.support.rules import SCHEMA, as_lines, write_rules

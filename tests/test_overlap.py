@@ -6,9 +6,9 @@ from itertools import groupby
 
 import pytest
 
+from sluice.audit.routing import TenantRouting
+from sluice.core.concurrency import read_ahead
 from sluice.handlers import function
-from sluice.overlap import read_ahead
-from sluice.routing.tenants import TenantRouting
 from tests.support.records import activities, activity, ids_of
 
 PATIENCE = 20  # Seconds. Only a test that fails waits this long.

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sluice.core.records import BadRecord, Reject
 from sluice.formats import readers
 from sluice.formats.csv_rows import Dialect
 from sluice.formats.framing import MAX_RECORD_BYTES
 from sluice.formats.inflate import Content
-from sluice.records import BadRecord, Reject
 
 VALUES = st.recursive(
     st.none() | st.integers() | st.text('a"\\{}[],\n é', max_size=6) | st.just("x" * 1500),

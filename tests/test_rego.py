@@ -5,8 +5,8 @@ import hashlib
 
 import pytest
 
-from sluice.records import BadRecord
-from sluice.rego.engine import Rules
+from sluice.core.records import BadRecord
+from sluice.ingest.rego.engine import Rules
 from tests.support.rules import write_rules
 
 TEXTS = ["a\nb", '"a\\b"', "x", "", 'é"\t', "\x01n", "a\n", "a\\"]

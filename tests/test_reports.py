@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sluice.whitelist import WhitelistError
+from sluice.tenants.whitelist import WhitelistError
 from tests.support.deployment import CENTRAL
 from tests.support.records import GARBAGE, activities
 

@@ -9,7 +9,7 @@ import random
 import boto3
 import pytest
 
-from sluice.errors import SluiceError
+from sluice.core.errors import SluiceError
 from sluice.handlers.object_router import ObjectRouter
 from sluice.sinks.files import MAX_PARTITIONS
 from tests.support.cases import cases

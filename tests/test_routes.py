@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from sluice.errors import SluiceError
+from sluice.core.errors import SluiceError
 from tests.support.deployment import CENTRAL, ENVIRONMENT, WHITELIST, Deployment
 from tests.support.records import activities, ids_of
 from tests.support.workspace import sluice

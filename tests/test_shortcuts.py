@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sluice.audit.routing import TenantRouting
 from sluice.config import SchemaSettings
+from sluice.core.records import BadRecord, Batch
 from sluice.formats.protobuf.compiler import load_schema
-from sluice.golang.template import Template
-from sluice.golang.time import RFC3339_NANO
-from sluice.golang.time_parser import TimeParser
-from sluice.ops.route.folders import Folders, TimeField
-from sluice.records import BadRecord, Batch
-from sluice.routing.tenants import TenantRouting
+from sluice.router.folders import Folders, TimeField
+from sluice.router.golang.template import Template
+from sluice.router.golang.time import RFC3339_NANO
+from sluice.router.golang.time_parser import TimeParser
 from sluice.storage import Source
 from tests.support.records import varint
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from sluice.config import SettingsError, load_settings
-from sluice.errors import SluiceError
+from sluice.core.errors import SluiceError
+from sluice.core.layout import Partition
 from sluice.formats.protobuf.compiler import load_schema
-from sluice.layout import Partition
 from tests.support.deployment import CENTRAL, ENVIRONMENT, WHITELIST
 from tests.support.firehose import run_jq
 from tests.support.template import permits

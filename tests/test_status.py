@@ -3,14 +3,14 @@
 import boto3
 import pytest
 
+from sluice.audit.routing import TenantRouting
 from sluice.config import SchemaSettings
-from sluice.errors import SluiceError
+from sluice.core.errors import SluiceError
+from sluice.engine.runner import Pipeline
 from sluice.formats.protobuf.compiler import load_schema
-from sluice.ops.probe import Probe
-from sluice.pipeline import Pipeline
-from sluice.routing.tenants import TenantRouting
+from sluice.health.probe import Probe
 from sluice.storage import Storage
-from sluice.whitelist import Whitelist
+from sluice.tenants.whitelist import Whitelist
 from tests.support.deployment import CENTRAL
 from tests.support.records import EXAMPLE, GARBAGE, activities
 

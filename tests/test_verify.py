@@ -10,7 +10,7 @@ from pathlib import Path
 import boto3
 import pytest
 
-from sluice.ops.survey import Selection
+from sluice.engine.discovery import Selection
 from tests.support.deployment import CENTRAL
 from tests.support.records import HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of
 

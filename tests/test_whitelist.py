@@ -5,8 +5,8 @@ import shlex
 import click
 import pytest
 
-from sluice.pairs import one_typo_apart
-from sluice.whitelist import MAX_BYTES, Whitelist, WhitelistError
+from sluice.tenants.names import one_typo_apart
+from sluice.tenants.whitelist import MAX_BYTES, Whitelist, WhitelistError
 from tests.support.deployment import ENVIRONMENT, WHITELIST
 from tests.support.records import activities, ids_of
 from tests.support.workspace import sluice

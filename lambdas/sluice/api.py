@@ -5,16 +5,16 @@ from functools import partial
 from os import PathLike, fspath
 
 from sluice import aws
-from sluice.clock import Clock
 from sluice.config import SchemaSettings
-from sluice.errors import SluiceError
+from sluice.core.clock import Clock
+from sluice.core.errors import SluiceError
+from sluice.core.records import Record
+from sluice.engine.summary import Summary
 from sluice.formats.protobuf.compiler import load_messages
-from sluice.ops.route import Router
-from sluice.ops.route.options import BatchInfo, RouteOptions
-from sluice.ops.sort import Sorted, Sorter
-from sluice.ops.sort.task import Task
-from sluice.ops.summary import Summary
-from sluice.records import Record
+from sluice.router.options import BatchInfo, RouteOptions
+from sluice.router.route import Router
+from sluice.router.sort import Sorted, Sorter
+from sluice.router.sort_task import Task
 from sluice.sinks.files import Written
 from sluice.storage import Storage
 

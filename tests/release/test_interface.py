@@ -22,11 +22,16 @@ def takes(function, parameters):
     """Whether the fullest and the barest released calls, by position and by keyword, still fit."""
     signature = inspect.signature(function)
     signature = signature.replace(parameters=[p for p in signature.parameters.values() if p.name != "self"])
+    renamed = getattr(function.__init__ if inspect.isclass(function) else function, "old_keywords", {})
+
+    def keywords(names):
+        return {renamed.get(name, name): None for name in (each.strip("*=") for each in names)}
+
     try:
         for given in (parameters, [name for name in parameters if not name.endswith("=")]):
-            keywords = {name.strip("*="): None for name in given if name.startswith("*")}
-            signature.bind(*(None for name in given if not name.startswith("*")), **keywords)
-            signature.bind(**{name.strip("*="): None for name in given})
+            by_position = [name for name in given if not name.startswith("*")]
+            signature.bind(*by_position, **keywords(given[len(by_position) :]))
+            signature.bind(**keywords(given))
     except TypeError:
         return False
     return True

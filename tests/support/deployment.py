@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 import boto3
 
-from sluice.clock import Clock
 from sluice.config import load_settings
+from sluice.core.clock import Clock
 from tests.support.firehose import FirehoseStandIn
 from tests.support.invocation import Invocation, Killed
 from tests.support.records import Output, source_file

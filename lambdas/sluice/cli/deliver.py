@@ -7,18 +7,18 @@ import click
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
-from sluice import layout
+from sluice.audit import backfill as history
+from sluice.audit.filter import filter_sources
+from sluice.audit.healing import HealingRouting
+from sluice.audit.redrive import redrive_quarantine
+from sluice.audit.sample import WHITELIST_NAME, write_sample
+from sluice.aws.queues import Job
 from sluice.cli import options
 from sluice.cli.output import finish, print_json, say, warn
 from sluice.cli.setup import Setup
-from sluice.ops import backfill as history
-from sluice.ops.filter import filter_sources
-from sluice.ops.queues import Job
-from sluice.ops.redrive import redrive_quarantine
-from sluice.ops.sample import WHITELIST_NAME, write_sample
-from sluice.ops.summary import Summary
-from sluice.ops.survey import Case, sources, survey
-from sluice.routing.healing import HealingRouting
+from sluice.core import layout
+from sluice.engine.discovery import Case, sources, survey
+from sluice.engine.summary import Summary
 
 
 @click.command()

@@ -11,13 +11,13 @@ from sluice import aws
 from sluice.cli import options
 from sluice.cli.output import FAILED, QUARANTINED, print_json, say, warn
 from sluice.cli.setup import Setup
-from sluice.ops.ingest import Ingest, places
-from sluice.ops.survey import Selection
-from sluice.rego.engine import Rules
-from sluice.routing.rules import RuleRouting
-from sluice.tables.catalog import Catalog
-from sluice.tables.glue import GluePublisher
-from sluice.tables.rows import Table
+from sluice.engine.discovery import Selection
+from sluice.ingest.job import Ingest, places
+from sluice.ingest.rego.engine import Rules
+from sluice.ingest.routing import RuleRouting
+from sluice.ingest.tables.catalog import Catalog
+from sluice.ingest.tables.glue import GluePublisher
+from sluice.ingest.tables.rows import Table
 
 
 @click.command()

@@ -10,18 +10,18 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from sluice.audit.inspect import advice as adviser
 from sluice.cli import options
 from sluice.cli.output import FAILED, print_json, print_table, say, warn
 from sluice.cli.setup import Setup
-from sluice.errors import SluiceError
+from sluice.core.counts import Tally
+from sluice.core.errors import SluiceError
+from sluice.core.records import Reject
 from sluice.formats.inflate import Content, inflate
 from sluice.formats.protobuf.compiler import load_descriptors
 from sluice.formats.protobuf.messages import Messages
 from sluice.formats.protobuf.schema import Schema
-from sluice.ops import inspect as adviser
-from sluice.records import Reject
 from sluice.storage import NotFound
-from sluice.tally import Tally
 
 _ADVISED = ("message", "framing", "tenant_field", "landscape_field", "time_field", "time_unit")
 _ROWS = 30

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from sluice.aws import EXPECTED_ERRORS, in_a_line
+from sluice.aws.errors import EXPECTED_ERRORS, in_a_line
 from sluice.cli import deliver, ingest, inspect, route, sort, status, verify, whitelist
 from sluice.cli.output import printable
 

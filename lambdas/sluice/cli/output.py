@@ -12,9 +12,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sluice.ops.summary import Summary
-from sluice.tally import Tally
-from sluice.whitelist import Whitelist
+from sluice.core.counts import Tally
+from sluice.engine.summary import Summary
+from sluice.tenants.whitelist import Whitelist
 
 FAILED = 1
 QUARANTINED = 3

@@ -11,8 +11,8 @@ import click
 from sluice import api
 from sluice.cli.output import FAILED, print_json, say, warn
 from sluice.config import SchemaSettings
-from sluice.errors import SluiceError
-from sluice.ops.route.options import GO_BOOLEANS, RouteOptions, with_environment
+from sluice.core.errors import SluiceError
+from sluice.router.options import GO_BOOLEANS, RouteOptions, with_environment
 
 _SWITCH = "[=BOOL]"
 _FUNCTION = "MODULE:NAME"

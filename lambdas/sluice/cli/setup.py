@@ -10,18 +10,19 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from sluice import aws, layout
+from sluice import aws
+from sluice.audit.routing import TenantRouting
+from sluice.aws.queues import Queue
 from sluice.cli.output import warn
 from sluice.config import SchemaSettings, Settings, load_settings
+from sluice.core import layout
+from sluice.engine.discovery import Selection
+from sluice.engine.runner import Pipeline
 from sluice.formats.protobuf.compiler import load_schema
 from sluice.formats.protobuf.schema import Schema
-from sluice.ops.queues import Queue
-from sluice.ops.survey import Selection
-from sluice.pairs import landscape_of, tenant_of
-from sluice.pipeline import Pipeline
-from sluice.routing.tenants import TenantRouting
 from sluice.storage import Storage
-from sluice.whitelist import Whitelist
+from sluice.tenants.names import landscape_of, tenant_of
+from sluice.tenants.whitelist import Whitelist
 
 _THREADS = 4
 

@@ -5,7 +5,7 @@ import click
 from sluice import api
 from sluice.cli import options
 from sluice.cli.output import print_json, say, warn
-from sluice.ops.sort.task import Task
+from sluice.router.sort_task import Task
 
 
 @click.command()

@@ -10,11 +10,11 @@ import msgspec
 from sluice.cli import options
 from sluice.cli.output import pair_counts, print_json, print_pairs, print_table, say, warn, warn_of_typos
 from sluice.cli.setup import Setup
-from sluice.errors import SluiceError
-from sluice.ops import status as inquiry
-from sluice.ops.probe import Probe
-from sluice.pairs import BadName, pair_of
-from sluice.whitelist import Whitelist
+from sluice.core.errors import SluiceError
+from sluice.health import status as inquiry
+from sluice.health.probe import Probe
+from sluice.tenants.names import BadName, pair_of
+from sluice.tenants.whitelist import Whitelist
 
 _ROWS = 10  # Of kept pairs, and of dropped ones.
 _PROBE_SECONDS = 180  # Besides Firehose's buffering.

@@ -11,9 +11,9 @@ from msgspec.structs import asdict
 from sluice.cli import options
 from sluice.cli.output import FAILED, print_json, print_table, say, warn, warn_of_typos
 from sluice.cli.setup import Setup
-from sluice.ops import verify as reconcile
-from sluice.ops.reports import Reports, is_a_closed_hour
-from sluice.ops.survey import FOLDER_SLACK
+from sluice.engine.discovery import FOLDER_SLACK
+from sluice.evidence import verify as reconcile
+from sluice.evidence.hourly import Reports, is_a_closed_hour
 
 _ALWAYS_SHOWN = ("due", "delivered", "missing", "unprocessed", "duplicated", "misplaced")
 

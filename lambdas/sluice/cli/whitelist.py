@@ -8,8 +8,8 @@ from sluice.cli import options
 from sluice.cli.output import say, warn
 from sluice.cli.setup import Setup
 from sluice.config import whitelist_file
-from sluice.ops.tenants import Change
-from sluice.whitelist import Whitelist
+from sluice.tenants.changes import Change
+from sluice.tenants.whitelist import Whitelist
 
 
 @click.group()

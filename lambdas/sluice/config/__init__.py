@@ -11,7 +11,7 @@ from sluice.config.sections import (
     SettingsError,
     TimeUnit,
 )
-from sluice.config.settings import Role, Settings, dead_letter_queue
+from sluice.config.settings import Role, Settings
 
 __all__ = [
     "Framing",
@@ -24,7 +24,6 @@ __all__ = [
     "Settings",
     "SettingsError",
     "TimeUnit",
-    "dead_letter_queue",
     "load_settings",
     "whitelist_file",
 ]

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import fields
 
-from sluice.errors import SluiceError
-from sluice.layout import ROUTES, TABLES
-from sluice.pairs import MAX_NAME_LENGTH, NAME
+from sluice.core.errors import SluiceError
+from sluice.core.layout import ROUTES, TABLES
+from sluice.tenants.names import MAX_NAME_LENGTH, NAME
 
 Framing = Literal["varint", "fixed32", "base64"]
 TimeUnit = Literal["s", "ms", "us", "ns"]

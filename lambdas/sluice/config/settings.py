@@ -21,7 +21,7 @@ from sluice.config.sections import (
     Section,
     Tags,
 )
-from sluice.speakers import Speakers
+from sluice.tenants.producers import Speakers
 
 Role = Literal["filter", "backfill", "verify", "route"]  # A route's function is given that route alone.
 
@@ -144,7 +144,3 @@ class Settings(Section, frozen=True):
     @property
     def whitelist_url(self) -> str:
         return f"s3://{self.environment_bucket}/{self.whitelist_key}"
-
-
-def dead_letter_queue(queue: str) -> str:
-    return f"{queue}-dead-letters"

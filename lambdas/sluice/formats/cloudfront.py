@@ -2,9 +2,9 @@
 
 import re
 
+from sluice.core.records import Reject, Row
 from sluice.formats.framing import Frames, filled_lines
 from sluice.formats.inflate import Content
-from sluice.records import Reject, Row
 
 
 def cloudfront_rows(content: Content) -> Frames:

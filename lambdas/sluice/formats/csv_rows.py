@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from sluice.errors import SluiceError, quoted
+from sluice.core.errors import SluiceError, quoted
+from sluice.core.records import Reject, Row
 from sluice.formats.framing import MAX_RECORD_BYTES, Frames, lines, rest_of_file
 from sluice.formats.inflate import Content
-from sluice.records import Reject, Row
 
 MAX_LINES_ABOVE_HEADER = 20
 MAX_LINES_IN_ROW = 1000

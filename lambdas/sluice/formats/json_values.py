@@ -9,9 +9,9 @@ from itertools import chain
 
 import msgspec
 
+from sluice.core.records import Reject
 from sluice.formats.framing import KEPT_BYTES, MAX_RECORD_BYTES, TOO_LARGE, Frames, rest_of_file
 from sluice.formats.inflate import Content, extend
-from sluice.records import Reject
 
 _LOOK_AHEAD = 64 * 2**10
 _FIRST_TRY = 2**10

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, TypedDict
 import msgspec
 from msgspec import Raw, Struct
 
+from sluice.core.records import BadRecord, Record, Reject, Row
 from sluice.formats.cloudfront import cloudfront_rows
 from sluice.formats.csv_rows import Dialect, named_rows, numbered_rows
 from sluice.formats.framing import MAX_RECORD_BYTES, TOO_LARGE, Frames, filled_lines, frames, rest_of_file
 from sluice.formats.inflate import Content, extend
 from sluice.formats.json_values import json_values
 from sluice.formats.protobuf.messages import Messages
-from sluice.records import BadRecord, Record, Reject, Row
 
 _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 

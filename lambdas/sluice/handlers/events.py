@@ -6,8 +6,8 @@ from urllib.parse import unquote_plus
 
 import msgspec
 
-from sluice.errors import SluiceError
-from sluice.ops.queues import Job
+from sluice.aws.queues import Job
+from sluice.core.errors import SluiceError
 
 
 class UnknownEvent(SluiceError):

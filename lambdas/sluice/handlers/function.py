@@ -10,17 +10,17 @@ from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, pro
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from sluice.claims import Busy, Stalled, Terms
-from sluice.clock import Deadline
-from sluice.errors import SluiceError
+from sluice.aws.queues import Job, Queue
+from sluice.core.clock import Deadline
+from sluice.core.concurrency import REQUESTS_AT_ONCE
+from sluice.core.errors import SluiceError
+from sluice.engine.runner import Paused
+from sluice.handlers.dispatch import Done, Worker
 from sluice.handlers.events import UnknownEvent, jobs_in
 from sluice.handlers.telemetry import Telemetry, explain
-from sluice.ops.queues import Job, Queue
-from sluice.ops.worker import Done, Worker
-from sluice.overlap import REQUESTS_AT_ONCE
-from sluice.pipeline import Paused
+from sluice.state.leases import Busy, Stalled, Terms
 from sluice.storage import NotFound
-from sluice.whitelist import NO_WHITELIST, Whitelist
+from sluice.tenants.whitelist import NO_WHITELIST, Whitelist
 
 MAX_ATTEMPTS = 5  # Without progress.
 MARGIN_SECONDS = 20  # Enough for a Firehose call to time out and the checkpoint to be saved.

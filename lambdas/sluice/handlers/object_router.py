@@ -10,10 +10,10 @@ from urllib.parse import quote
 from aws_lambda_powertools import Logger
 
 from sluice import aws
-from sluice.errors import SluiceError
+from sluice.core.errors import SluiceError
 from sluice.handlers.events import jobs_in
-from sluice.ops.route import Router
-from sluice.ops.route.options import RouteOptions, with_environment
+from sluice.router.options import RouteOptions, with_environment
+from sluice.router.route import Router
 from sluice.sinks.files import Written
 from sluice.storage import Storage
 

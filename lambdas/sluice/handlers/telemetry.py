@@ -6,9 +6,9 @@ from collections import Counter
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
-from sluice.aws import EXPECTED_ERRORS, in_a_line
-from sluice.ops.queues import Job
-from sluice.ops.worker import Done
+from sluice.aws.errors import EXPECTED_ERRORS, in_a_line
+from sluice.aws.queues import Job
+from sluice.handlers.dispatch import Done
 
 NAMESPACE = "Sluice"
 

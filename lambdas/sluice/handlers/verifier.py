@@ -6,16 +6,16 @@ from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from sluice import layout
-from sluice.clock import Deadline, OutOfTime
 from sluice.config import Settings
+from sluice.core import layout
+from sluice.core.clock import Deadline, OutOfTime
+from sluice.engine.discovery import Selection
+from sluice.engine.runner import Pipeline
+from sluice.evidence.hourly import HOUR, Reports, Verdict, closed_hours, due_hours, result_of
+from sluice.evidence.verify import Standards, verify
 from sluice.formats.protobuf.schema import Schema
 from sluice.handlers.telemetry import Telemetry
-from sluice.ops.reports import HOUR, Reports, Verdict, closed_hours, due_hours, result_of
-from sluice.ops.survey import Selection
-from sluice.ops.verify import Standards, verify
-from sluice.pipeline import Pipeline
-from sluice.whitelist import Whitelist
+from sluice.tenants.whitelist import Whitelist
 
 _MARGIN_SECONDS = 30
 _FILES_AT_ONCE = 4

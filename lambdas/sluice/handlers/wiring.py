@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from sluice import aws, layout
-from sluice.clock import Clock
+from sluice import aws
+from sluice.audit.healing import HealingRouting
+from sluice.audit.routing import TenantRouting
+from sluice.aws.queues import Queue
 from sluice.config import DESCRIPTORS_FILE, RULES_FOLDER, SPEAKERS_FILE, Role, RouteSettings, Settings
+from sluice.core import layout
+from sluice.core.clock import Clock
+from sluice.engine.runner import Pipeline
 from sluice.formats.protobuf.schema import Schema
+from sluice.handlers.dispatch import Worker
 from sluice.handlers.function import Function
 from sluice.handlers.telemetry import Telemetry
-from sluice.ops.queues import Queue
-from sluice.ops.worker import Worker
-from sluice.pipeline import Pipeline
-from sluice.routing.healing import HealingRouting
-from sluice.routing.tenants import TenantRouting
 from sluice.sinks.firehose import Stream
-from sluice.speakers import Speakers
 from sluice.storage import Storage
+from sluice.tenants.producers import Speakers
 
 if TYPE_CHECKING:
     from mypy_boto3_firehose import FirehoseClient
@@ -76,7 +77,7 @@ def build_function(
 
 
 def _template_worker(settings: Settings, route: RouteSettings, storage: Storage, schema: Schema) -> Worker:
-    from sluice.ops.route.deployed import route_pipeline
+    from sluice.router.job import route_pipeline
 
     pipeline = route_pipeline(storage, settings, route, schema)
     return Worker(pipeline, settings.central_url, settings.source_url(route))
@@ -85,11 +86,11 @@ def _template_worker(settings: Settings, route: RouteSettings, storage: Storage,
 def _ingest_worker(
     settings: Settings, route: RouteSettings, storage: Storage, rules: Path, glue: Callable[[], "GlueClient"]
 ) -> Worker:
-    from sluice.ops.ingest import ingest_pipeline, places
-    from sluice.rego.engine import Rules
-    from sluice.routing.rules import RuleRouting
-    from sluice.tables.catalog import Catalog
-    from sluice.tables.glue import GluePublisher
+    from sluice.ingest.job import ingest_pipeline, places
+    from sluice.ingest.rego.engine import Rules
+    from sluice.ingest.routing import RuleRouting
+    from sluice.ingest.tables.catalog import Catalog
+    from sluice.ingest.tables.glue import GluePublisher
 
     central = settings.central_url
     catalog = Catalog(storage.folder(central), GluePublisher(glue, settings))

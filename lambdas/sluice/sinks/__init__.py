@@ -1,16 +1,5 @@
-"""Where lines go."""
+"""Where lines are written: Firehose, objects named by their records, named files and the quarantine."""
 
-from typing import Protocol
+from sluice.sinks.base import Sink
 
-from sluice.records import Lines
-
-
-class Sink(Protocol):
-    """Takes one source's lines. They count as stored only once `flush` has returned."""
-
-    def add(self, folder: str, lines: Lines) -> None: ...
-
-    def is_due(self, *, ends_chunk: bool) -> bool:
-        """Whether to flush it after this batch. It is always flushed at the end of the source."""
-
-    def flush(self) -> object: ...
+__all__ = ["Sink"]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from sluice.errors import SluiceError
-from sluice.overlap import REQUESTS_AT_ONCE, overlapped
-from sluice.records import Lines, Row
+from sluice.core.concurrency import REQUESTS_AT_ONCE, overlapped
+from sluice.core.errors import SluiceError
+from sluice.core.records import Lines, Row
 from sluice.sinks.spool import Spool, body_of
 from sluice.storage import Headers, Store
 

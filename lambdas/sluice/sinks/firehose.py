@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
 
-from sluice.clock import Clock, Deadline, OutOfTime
-from sluice.records import Lines
+from sluice.core.clock import Clock, Deadline, OutOfTime
+from sluice.core.records import Lines
 from sluice.sinks.objects import ObjectSink
 from sluice.sinks.packing import calls, fits, pack
 

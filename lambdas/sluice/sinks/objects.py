@@ -3,9 +3,9 @@
 from array import array
 from collections import defaultdict
 
-from sluice.layout import object_name
-from sluice.overlap import REQUESTS_AT_ONCE, overlapped
-from sluice.records import Lines
+from sluice.core.concurrency import REQUESTS_AT_ONCE, overlapped
+from sluice.core.layout import object_name
+from sluice.core.records import Lines
 from sluice.sinks.spool import Spool, body_of
 from sluice.storage import Headers, Store
 

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec import Struct, field
 
-from sluice.errors import SluiceError
-from sluice.records import Reject, RejectKind, line_id
+from sluice.core.counts import Tally
+from sluice.core.errors import SluiceError
+from sluice.core.records import Reject, RejectKind, line_id
 from sluice.sinks.objects import ObjectSink
 from sluice.storage import Headers, Source, Store
-from sluice.tally import Tally
 
 FORMAT = 1
 

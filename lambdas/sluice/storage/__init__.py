@@ -1,25 +1,7 @@
-"""S3 and local folders, told apart by their URLs."""
+"""Reading and writing objects, in S3 or in a local folder. `Storage` gives the `Store` for a location."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from pathlib import Path
-from typing import IO, TYPE_CHECKING
-
-from sluice.storage import local, s3
-from sluice.storage.base import (
-    S3_SCHEME,
-    Conflict,
-    Entry,
-    Headers,
-    NotFound,
-    Source,
-    Store,
-    Stored,
-    source_id,
-)
-
-if TYPE_CHECKING:
-    from mypy_boto3_s3 import S3Client
+from sluice.storage.base import Conflict, Entry, Headers, NotFound, Source, Store, Stored, source_id
+from sluice.storage.locations import Storage, is_s3, url_of
 
 __all__ = [
     "Conflict",
@@ -34,59 +16,3 @@ __all__ = [
     "source_id",
     "url_of",
 ]
-
-
-def is_s3(location: str) -> bool:
-    return location.startswith(S3_SCHEME)
-
-
-def url_of(location: str) -> str:
-    """As a source's URL spells it."""
-    if is_s3(location):
-        return location
-    path = Path(location)
-    return str(
-        path.parent.resolve() / path.name if path.is_file() else path.resolve()
-    )  # A link keeps its name.
-
-
-class Storage:
-    """Connects to S3 only when a URL asks for it, so that a local run needs no account."""
-
-    def __init__(self, connect: Callable[[], "S3Client"], encryption: Headers | None = None) -> None:
-        self._connect, self._encryption = connect, encryption or {}
-
-    def __reduce__(self) -> tuple[type["Storage"], tuple[object, ...]]:
-        return Storage, (self._connect, self._encryption)  # Another process makes its own connection.
-
-    @cached_property
-    def _client(self) -> "S3Client":
-        return self._connect()
-
-    def folder(self, location: str) -> Store:
-        if is_s3(location):
-            return s3.S3Store(self._client, location, self._encryption)
-        return local.LocalStore(Path(location))
-
-    def file(self, location: str) -> tuple[Store, str]:
-        """The folder that holds a file, and the file's name in it."""
-        folder, slash, name = location.rpartition("/")
-        return self.folder(folder + slash), name
-
-    def sources(
-        self, location: str, skip: Callable[[str], str] = lambda key: key, *, recursive: bool = True
-    ) -> Iterator[Source]:
-        """A file, or every file in a folder. `skip` may let an S3 listing jump ahead between pages."""
-        if is_s3(location):
-            return s3.sources(self._client, location, skip, recursive=recursive)
-        return map(local.identify, local.walk(Path(url_of(location)), recursive=recursive))
-
-    def identify(self, url: str, etag: str | None = None, version: str | None = None) -> Source:
-        return s3.identify(self._client, url, etag, version)
-
-    def metadata(self, source: Source) -> dict[str, str]:
-        return s3.metadata(self._client, source) if is_s3(source.url) else {}
-
-    def open(self, source: Source) -> IO[bytes]:
-        """Exactly that version's bytes, in a file that can be read twice."""
-        return s3.open_source(self._client, source) if is_s3(source.url) else local.open_source(source)

@@ -10,8 +10,8 @@ from typing import IO, Any, NamedTuple, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sluice.errors import SluiceError
-from sluice.layout import SOURCE_DAY
+from sluice.core.errors import SluiceError
+from sluice.core.layout import SOURCE_DAY
 
 S3_SCHEME = "s3://"
 SOURCE_ID = re.compile(r"(?:[0-9]{8})?[a-z2-7]{16}")

@@ -22,7 +22,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.internal.type_checkers import ToShortestFloat
 from msgspec import UNSET, defstruct
 
-from sluice.formats.protobuf.times import rfc3339
+from sluice.core.times import rfc3339
 
 GOOGLE = "google.protobuf."
 TIMESTAMP = "google.protobuf.Timestamp"

@@ -9,7 +9,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
 from google.protobuf.descriptor_pool import DescriptorPool
 
-from sluice.errors import SluiceError, quoted
+from sluice.core.errors import SluiceError, quoted
 from sluice.formats.protobuf.convert import GOOGLE, enum_names, has_json_names, is_shadowed
 
 INTEGERS = {

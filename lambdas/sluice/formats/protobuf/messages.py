@@ -10,10 +10,10 @@ from msgspec import UNSET, to_builtins
 from msgspec.structs import replace
 
 from sluice.config import SchemaSettings
+from sluice.core.records import BadRecord, Record
 from sluice.formats.protobuf.convert import ADDED_KEYS, build_converter
 from sluice.formats.protobuf.fields import SchemaError, find_message
 from sluice.formats.protobuf.unknown import unknown_field_test
-from sluice.records import BadRecord, Record
 
 _CONVERSION_ERRORS = (json_format.Error, DecodeError, ValueError, TypeError, OverflowError, RecursionError)
 

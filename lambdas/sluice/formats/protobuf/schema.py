@@ -6,16 +6,16 @@ from typing import Any
 import msgspec
 from google.protobuf.descriptor import FieldDescriptor
 
-from sluice import layout
 from sluice.config import SchemaSettings, TimeUnit
+from sluice.core import layout
+from sluice.core.fingerprint import Fingerprint, digest
+from sluice.core.records import BadRecord
+from sluice.core.times import NANOS_PER, parse_rfc3339, rfc3339
 from sluice.formats.protobuf.convert import TIMESTAMP
 from sluice.formats.protobuf.fields import INTEGERS, FieldPath, SchemaError, joint_getter, name_speller
 from sluice.formats.protobuf.messages import Messages
 from sluice.formats.protobuf.sieve import build_sieve
-from sluice.formats.protobuf.times import NANOS_PER, parse_rfc3339, rfc3339
-from sluice.pairs import BadName, pair_of
-from sluice.receipts import Fingerprint, digest
-from sluice.records import BadRecord
+from sluice.tenants.names import BadName, pair_of
 
 YEARS_2000_TO_2100 = range(946_684_800 * 10**9, 4_133_980_800 * 10**9)
 _MAX_CACHED_PAIRS = 10_000

@@ -6,8 +6,8 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message_factory import GetMessageClass
 
-from sluice.errors import quoted
-from sluice.records import BadRecord
+from sluice.core.errors import quoted
+from sluice.core.records import BadRecord
 
 MAX_ANY_DEPTH = 8  # Each level is a copy of the bytes below it, which the parser's own limit does not see.
 

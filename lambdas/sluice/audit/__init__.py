@@ -1,0 +1,1 @@
+"""The main job, which files protobuf records by tenant and hour: filter, heal, backfill and redrive."""

@@ -1,0 +1,55 @@
+"""A line read back: where it came from, and where it says that it belongs."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from sluice.core.layout import HOUR, Partition
+from sluice.core.records import BadRecord
+from sluice.formats.protobuf.schema import Schema
+from sluice.storage.base import SOURCE_ID
+from sluice.tenants.names import BadName, pair_of
+
+_LINE_ID = re.compile(rf"({SOURCE_ID.pattern})-(0|[1-9][0-9]{{0,14}})")
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z", re.ASCII)
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class DeliveredLine(NamedTuple):
+    source_id: str
+    position: int
+    fields: dict[str, Any]
+
+    @classmethod
+    def parse(cls, line: bytes) -> "DeliveredLine":
+        try:
+            fields = msgspec.json.decode(line, type=dict[str, Any])
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            raise BadRecord("the line is not a JSON object") from None
+        if not (parts := _LINE_ID.fullmatch(str(fields.get("_id")))):
+            raise BadRecord("the line has no _id of Sluice's")
+        return cls(parts[1], int(parts[2]), fields)
+
+    @property
+    def digest(self) -> bytes:
+        """Of the contents, whatever the spacing and the order of keys."""
+        return hashlib.blake2b(_canonical(self.fields), digest_size=12).digest()
+
+    def partition(self, schema: Schema) -> Partition:
+        if not _TIME.fullmatch(time := str(self.fields.get("_time"))):
+            raise BadRecord("the line has no _time in UTC")
+        try:
+            pair = pair_of(self._name(schema.tenant.names), self._name(schema.landscape.names))
+        except BadName as error:
+            raise BadRecord(str(error)) from None
+        return Partition(pair, time[HOUR])
+
+    def _name(self, path: Sequence[str]) -> str:
+        value: Any = self.fields
+        for step in path:
+            value = value.get(step) if isinstance(value, dict) else None
+        return str(value) if type(value) in (str, int) else ""

@@ -1,0 +1,85 @@
+"""Advice on the settings for a producer's file. Only a person acts on it: the pipeline never guesses."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from msgspec.structs import replace
+
+from sluice.audit.inspect.fits import Fit, fits
+from sluice.audit.inspect.roles import Candidate, Roles, roles
+from sluice.audit.routing import TenantRouting
+from sluice.config import SchemaSettings
+from sluice.core.counts import Tally
+from sluice.core.records import BadRecord, Record, Reject
+from sluice.formats.framing import batches, frames
+from sluice.formats.inflate import Content
+from sluice.formats.protobuf.messages import Messages
+from sluice.formats.protobuf.schema import Schema
+from sluice.storage import Source
+
+__all__ = ["Advice", "Candidate", "Fit", "advise", "count_pairs", "records"]
+
+
+@dataclass(frozen=True)
+class Advice:
+    fit: Fit
+    rivals: list[Fit]  # Others that decode the sample as well.
+    roles: Roles
+    settings: SchemaSettings  # The tenant and landscape fields are empty where no field stands out.
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.settings.tenant_field and self.settings.landscape_field)
+
+    def doubts(self) -> Iterator[str]:
+        time = self.settings.time_field, self.settings.time_unit
+        if time[0] and time not in [(each.path, each.unit) for each in self.roles.time]:
+            yield f"read so, {time[0]} is no time from 2000 to 2100, and records would be filed by arrival"
+        if self.is_whole:
+            return
+        if not self.roles.tenant and any(field.is_repeated for field in self.fit.descriptor.fields):
+            yield "each record seems to be a batch of others; Sluice needs one tenant's record in each frame"
+        else:
+            yield "no field stands out; name it with --tenant-field or --landscape-field to see the pairs"
+
+
+def advise(content: Content, source: Source, descriptors: bytes, given: dict[str, str]) -> Advice:
+    """What is `given` is taken as it is."""
+    best, *others = fits(content, descriptors, given.get("framing"), given.get("message"))
+    found = roles(best.descriptor, best.messages, source.arrived)
+    tenant = given.get("tenant_field") or _first(found.tenant, besides=given.get("landscape_field"))
+    times = (each for each in found.time if each.path == given.get("time_field", each.path))
+    time = next(times, None)
+    advised = {
+        "message": best.descriptor.full_name,
+        "framing": best.framing,
+        "tenant_field": tenant,
+        "landscape_field": _first(found.landscape, besides=tenant),
+        "time_field": time and time.path,
+        "time_unit": time and time.unit,
+    }
+    rivals = [fit for fit in others if fit.clean >= best.clean and fit.decoded >= best.decoded]
+    return Advice(best, rivals, found, SchemaSettings.of(advised | given))
+
+
+def count_pairs(content: Content, source: Source, schema: Schema) -> tuple[Tally, str | None]:
+    """Over the whole file, as if no pair were listed. Also gives the first reason for a quarantine."""
+    routing, total, reason = TenantRouting(schema), Tally(), None
+    for batch in batches(enumerate(routing.frames(content))):
+        routed = routing.route(batch, source, frozenset())
+        total.add(replace(routed.tally, quarantined=len(routed.rejects)))
+        reason = reason or next((reject.reason for reject in routed.rejects.values()), None)
+    return total, reason
+
+
+def records(content: Content, messages: Messages, count: int | None) -> Iterator[Record | Reject]:
+    for frame in islice(frames(content, messages.settings.framing), count):
+        try:
+            yield frame if isinstance(frame, Reject) else messages.fields(frame)
+        except BadRecord as bad:
+            yield Reject(str(bad))
+
+
+def _first(candidates: list[Candidate], besides: str | None) -> str:
+    return next((each.path for each in candidates if each.is_likely and each.path != besides), "")

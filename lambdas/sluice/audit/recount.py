@@ -1,0 +1,61 @@
+"""Reading a finished source again, and making sure that its records still have the pairs that they had."""
+
+from collections import Counter
+from collections.abc import Iterator, Set
+
+from sluice.core.counts import Tally
+from sluice.core.errors import SluiceError
+from sluice.core.records import Routed
+from sluice.engine.runner import Pipeline, total_of
+from sluice.sinks.quarantine import read_quarantine
+from sluice.state.receipts import Receipt
+from sluice.storage import Source
+
+
+def recount_dropped(
+    pipeline: Pipeline, source: Source, receipt: Receipt, wanted: Set[str], *, write: bool
+) -> Tally:
+    """Counts anew the records that a receipt calls dropped, and forwards those of the wanted pairs."""
+    settings, forwarded_before = pipeline.routing.settings, Counter[str]()
+    stream = _second_pass(pipeline, source, receipt, wanted, forwarded_before)
+    recount = pipeline.store_all(source, stream) if write else total_of(stream)
+    adds_up = (
+        recount.total_forwarded + recount.total_dropped + recount.quarantined == receipt.total_dropped
+        and receipt.settings.framing == settings.framing
+        and (receipt.settings == settings or forwarded_before == Counter(receipt.forwarded))
+    )
+    named = wanted & receipt.dropped.keys()
+    if (recount.forwarded and not adds_up) or named - recount.forwarded.keys():
+        raise _other_pairs(source)
+    return recount
+
+
+def refuse_other_pairs(pipeline: Pipeline, source: Source, receipt: Receipt) -> None:
+    """Raises if these settings would give a record that was delivered another pair than it had."""
+    if receipt.total_forwarded and receipt.settings.pairs != pipeline.routing.settings.pairs:
+        forwarded_before = Counter[str]()
+        others = total_of(_second_pass(pipeline, source, receipt, frozenset(), forwarded_before))
+        if others.total_dropped > receipt.total_dropped or forwarded_before - Counter(receipt.forwarded):
+            raise _other_pairs(source)
+
+
+def _second_pass(
+    pipeline: Pipeline, source: Source, receipt: Receipt, wanted: Set[str], forwarded_before: Counter[str]
+) -> Iterator[Routed]:
+    """Leaves out what was quarantined. The pairs that were forwarded are counted in `forwarded_before`."""
+    # Under the same settings, what was quarantined is rejected again, so its entries are not needed.
+    keys = [] if receipt.settings == pipeline.routing.settings else receipt.quarantine
+    quarantined = {entry.position for entry in read_quarantine(pipeline.dest, keys)}
+    end = float("inf") if receipt.stopped_at is None else receipt.stopped_at
+    for routed in pipeline.route(source, wanted, lambda at: at < end and at not in quarantined):
+        for pair in receipt.forwarded.keys() & routed.tally.dropped.keys():
+            forwarded_before[pair] += routed.tally.dropped.pop(pair)
+        routed.rejects = {at: reject for at, reject in routed.rejects.items() if reject.pair}
+        yield routed
+
+
+def _other_pairs(source: Source) -> SluiceError:
+    return SluiceError(
+        f"{source.url} was first read under settings that gave its records other pairs; give the framing and "
+        "the tenant and landscape fields that it was read with"
+    )

@@ -1,0 +1,67 @@
+"""The main job: a record of a listed pair goes to that pair's folder for its hour."""
+
+from collections import Counter, defaultdict
+from collections.abc import Set
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from sluice.core.counts import Tally
+from sluice.core.fingerprint import Fingerprint
+from sluice.core.layout import HOUR
+from sluice.core.records import BadRecord, Batch, Lines, Reject, Routed, line_id
+from sluice.core.times import rfc3339
+from sluice.formats.framing import Frames, frames
+from sluice.formats.inflate import Content
+from sluice.formats.protobuf.schema import Schema
+from sluice.storage import Source
+from sluice.tenants.names import tenant_of
+from sluice.tenants.producers import account_of
+
+_FIRST_LOOK = 20  # Records. It spares a batch that is full of unknown fields from being routed twice.
+
+
+@dataclass(frozen=True)
+class TenantRouting:
+    schema: Schema
+
+    @property
+    def settings(self) -> Fingerprint:
+        return self.schema.fingerprint
+
+    def frames(self, content: Content) -> Frames:
+        return frames(content, self.schema.settings.framing)
+
+    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> Routed:
+        """Most batches have no unknown field, and that is quicker to confirm for all records at once."""
+        if self.schema.all_known(islice(batch.records.values(), _FIRST_LOOK)):
+            routed = self._route(batch, source, pairs, all_known=True)
+            kept = chain.from_iterable(routed.folders.values())
+            if self.schema.all_known(map(batch.records.__getitem__, kept)):
+                return routed
+        return self._route(batch, source, pairs, all_known=False)
+
+    def _route(self, batch: Batch, source: Source, pairs: Set[str], *, all_known: bool) -> Routed:
+        schema, source_id, arrival = self.schema, source.id, rfc3339(int(source.arrived.timestamp()))
+        partitions: defaultdict[tuple[str, str], Lines] = defaultdict(dict)
+        rejects, dropped, tally = dict(batch.rejects), [], Tally()
+        for position, raw in batch.records.items():
+            pair = None
+            try:
+                message, pair = schema.decode(raw)
+                if source.speaks_for is not None and (tenant := tenant_of(pair)) not in source.speaks_for:
+                    reason = f"the account {account_of(source)} may not speak for the tenant {tenant}"
+                    rejects[position] = Reject(reason, raw, "record")
+                    continue
+                if pair not in pairs:
+                    dropped.append(pair)
+                    continue
+                time = schema.time_of(message) or arrival
+                line, has_unknown = schema.line(message, raw, line_id(source_id, position), time, all_known)
+            except BadRecord as bad:
+                rejects[position] = Reject(str(bad), raw, "record", pair)
+                continue
+            partitions[pair, time[HOUR]][position] = line
+            tally.unknown_fields += has_unknown
+            tally.time_fallbacks += time is arrival
+        tally.dropped = Counter(dropped)
+        return Routed.of(batch, partitions, rejects, tally)

@@ -1,0 +1,76 @@
+"""The AWS clients, each set up for its job. boto3 is slow to import, and a local run never needs it."""
+
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+if TYPE_CHECKING:
+    from mypy_boto3_firehose import FirehoseClient
+    from mypy_boto3_glue import GlueClient
+    from mypy_boto3_s3 import S3Client
+    from mypy_boto3_sqs import SQSClient
+
+_NAMING_PARAMETERS = ("Bucket", "QueueName", "QueueUrl", "DeliveryStreamName", "DatabaseName")
+
+
+def s3(region: str | None = None, endpoint_url: str | None = None) -> "S3Client":
+    client: S3Client = _client(
+        "s3", region, endpoint_url, attempts=4, read_timeout=20, max_pool_connections=50
+    )
+    return client
+
+
+def sqs(region: str | None = None) -> "SQSClient":
+    client: SQSClient = _client("sqs", region, attempts=3, read_timeout=10)
+    return client
+
+
+def glue(region: str | None = None) -> "GlueClient":
+    client: GlueClient = _client("glue", region, attempts=4, read_timeout=10)
+    return client
+
+
+def firehose(region: str | None = None) -> "FirehoseClient":
+    """One attempt a call: the sink resends, since it knows the deadline and which entries failed."""
+    client: FirehoseClient = _client(
+        "firehose", region, attempts=1, read_timeout=10, parameter_validation=False
+    )
+    client.meta.events.register("before-parameter-build.firehose.PutRecordBatch", _encode_batch)
+    client.meta.events.register("before-call.firehose.PutRecordBatch", _use_encoded_batch)
+    return client
+
+
+def _client(
+    service: Any, region: str | None, endpoint_url: str | None = None, *, attempts: int, **options: Any
+) -> Any:
+    import boto3
+    from botocore.config import Config
+
+    config = Config(
+        connect_timeout=3, retries={"mode": "standard", "total_max_attempts": attempts}, **options
+    )
+    client = boto3.client(service, region_name=region, endpoint_url=endpoint_url, config=config)
+    client.meta.events.register("provide-client-params", _note_place)
+    client.meta.events.register("after-call", _add_place_to_error)
+    return client
+
+
+def _encode_batch(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+    """botocore would spend a fifth of the function's time on this body, so it is left nothing to encode."""
+    context["batch"] = msgspec.json.encode(params)
+    params.clear()
+
+
+def _use_encoded_batch(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+    params["body"] = context["batch"]
+
+
+def _note_place(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+    name = next((params[key] for key in _NAMING_PARAMETERS if key in params), "AWS")
+    key = params.get("Key") or params.get("Prefix", "")
+    context["place"] = {"name": name, "place": f"s3://{name}/{key}" if "Bucket" in params else name}
+
+
+def _add_place_to_error(parsed: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+    if "Error" in parsed:
+        parsed["Place"] = context["place"]

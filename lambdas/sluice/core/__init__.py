@@ -1,0 +1,1 @@
+"""What every other package builds on: records, counts, fingerprints, the folder layout, time and errors."""

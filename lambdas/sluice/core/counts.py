@@ -1,0 +1,58 @@
+"""What became of a run of records. Always: read = forwarded + dropped + quarantined."""
+
+from msgspec import Struct
+
+# Producers decide how many unlisted pairs there are, so only the first ones seen are named.
+MAX_DROPPED_PAIRS = 500
+ANY_PAIR = "*"  # A job without a whitelist counts all its records under this name.
+
+
+class Load(Struct, frozen=True):
+    """The rows that ingest gave one table."""
+
+    table_id: str
+    rows: int
+
+
+class Tally(Struct, kw_only=True):
+    read: int = 0
+    forwarded: dict[str, int] = {}
+    dropped: dict[str, int] = {}
+    dropped_unnamed: int = 0  # Records beyond the cap. Once there are any, the named counts are minimums.
+    quarantined: int = 0
+    quarantine: list[str] = []  # The keys of the objects that hold them.
+    stopped_at: int | None = None  # The position of a note that stands for the rest of the source.
+    hours: list[str] = []
+    unknown_fields: int = 0
+    time_fallbacks: int = 0
+    tables: dict[str, Load] = {}
+
+    @property
+    def total_forwarded(self) -> int:
+        return sum(self.forwarded.values())
+
+    @property
+    def total_dropped(self) -> int:
+        return sum(self.dropped.values()) + self.dropped_unnamed
+
+    def add(self, other: "Tally") -> None:
+        for pair, count in other.forwarded.items():
+            self.forwarded[pair] = self.forwarded.get(pair, 0) + count
+        for pair, count in other.dropped.items():
+            if pair in self.dropped or len(self.dropped) < MAX_DROPPED_PAIRS:
+                self.dropped[pair] = self.dropped.get(pair, 0) + count
+            else:
+                self.dropped_unnamed += count
+        for name, load in other.tables.items():
+            self.tables[name] = Load(
+                load.table_id, load.rows + (self.tables[name].rows if name in self.tables else 0)
+            )
+        self.read += other.read
+        self.dropped_unnamed += other.dropped_unnamed
+        self.quarantined += other.quarantined
+        self.quarantine = [*self.quarantine, *other.quarantine]
+        if other.stopped_at is not None:
+            self.stopped_at = other.stopped_at
+        self.hours = sorted({*self.hours, *other.hours})
+        self.unknown_fields += other.unknown_fields
+        self.time_fallbacks += other.time_fallbacks

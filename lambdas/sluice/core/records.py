@@ -1,0 +1,87 @@
+"""What the stages hand to each other. Records and lines are keyed by their position in the source."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from sluice.core.counts import Tally
+from sluice.core.layout import Partition
+
+Lines = dict[int, bytes]
+Record = dict[str, Any]
+
+# What a reject's bytes are: a whole record, something that could not be cut out as one, or the start of
+# the rest of the source, all of which it stands for.
+RejectKind = Literal["record", "fragment", "rest"]
+
+
+class Row(bytes):
+    """A record of a table, which means something only together with the table's header."""
+
+    fields: dict[str, str]
+    header: bytes  # To stand at the top of each output, if there is one to repeat.
+
+    @classmethod
+    def of(cls, raw: bytes, fields: dict[str, str], header: bytes = b"") -> "Row":
+        row = cls(raw)
+        row.fields, row.header = fields, header
+        return row
+
+
+class BadRecord(Exception):
+    """Why one record goes to quarantine. It may quote the record, so it is never logged."""
+
+
+class Reject(NamedTuple):
+    reason: str
+    raw: bytes = b""
+    kind: RejectKind = "fragment"
+    pair: str | None = None  # Known where a whitelisted record could not be made a line.
+
+
+@dataclass
+class Batch:
+    records: dict[int, bytes] = field(default_factory=dict)
+    rejects: dict[int, Reject] = field(default_factory=dict)
+    ends_chunk: bool = False
+
+    @property
+    def size(self) -> int:
+        """About what it holds in memory. An empty record takes room too."""
+        raws = [*self.records.values(), *(reject.raw for reject in self.rejects.values())]
+        return sum(map(len, raws)) + 100 * len(raws)
+
+    def only(self, keep: Callable[[int], bool]) -> "Batch":
+        records = {position: record for position, record in self.records.items() if keep(position)}
+        rejects = {position: reject for position, reject in self.rejects.items() if keep(position)}
+        return Batch(records, rejects, self.ends_chunk)
+
+
+@dataclass
+class Routed:
+    batch: Batch
+    folders: dict[str, Lines]
+    rejects: dict[int, Reject]
+    tally: Tally  # Of the lines and of what was dropped. Rejects are counted as they are stored.
+
+    @classmethod
+    def of(
+        cls,
+        batch: Batch,
+        partitions: Mapping[tuple[str, str], Lines],
+        rejects: dict[int, Reject],
+        tally: Tally,
+    ) -> "Routed":
+        """From lines by pair and hour, which it adds to the tally."""
+        # A listed pair counts as forwarded even if all its records were rejected: it was not dropped.
+        tally.forwarded = {reject.pair: 0 for reject in rejects.values() if reject.pair}
+        for (pair, _), lines in partitions.items():
+            tally.forwarded[pair] = tally.forwarded.get(pair, 0) + len(lines)
+        tally.hours = sorted({hour for _, hour in partitions})
+        tally.read = tally.total_forwarded + tally.total_dropped
+        folders = {Partition(*where).folder: lines for where, lines in partitions.items()}
+        return cls(batch, folders, rejects, tally)
+
+
+def line_id(source_id: str, position: int) -> str:
+    return f"{source_id}-{position}"

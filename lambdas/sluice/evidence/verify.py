@@ -1,0 +1,98 @@
+"""Reconciling sources, receipts and delivered lines."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sluice.core.concurrency import overlapped
+from sluice.engine.discovery import Case, Selection, survey
+from sluice.engine.runner import Pipeline
+from sluice.evidence.ledger import Ledger
+from sluice.evidence.not_forwarded import (
+    check_dropped,
+    count_pairs,
+    quarantined_positions,
+    report_lost_quarantine,
+)
+from sluice.evidence.report import Report
+from sluice.evidence.scan import delivered_keys, read_back
+from sluice.evidence.shortfall import Standards
+from sluice.evidence.source_check import Audit, note_misplaced
+from sluice.formats.protobuf.schema import Schema
+from sluice.state.receipts import Receipt
+from sluice.storage import NotFound, Source
+
+__all__ = ["Report", "Standards", "verify"]
+
+
+def verify(
+    pipeline: Pipeline, schema: Schema, selection: Selection, standards: Standards, jobs: int = 1
+) -> Report:
+    """Receipts are read before lines, so that on a live system every line that they count is looked for."""
+    report, hours = Report(), set[str]()
+
+    def cases() -> Iterator[Case]:
+        for case in survey(pipeline, selection):
+            hours.update(case.receipt.hours if case.receipt else ())
+            yield case
+
+    with TemporaryDirectory(prefix="sluice-verify-") as scratch:
+        ledger = Ledger(Path(scratch))
+        ledger.add_cases(cases())
+        keys = delivered_keys(pipeline.dest, hours if selection.is_ranged else None)
+        ledger.add_copies(read_back(pipeline, keys, schema, report))
+        for found in overlapped(partial(_check_case, pipeline, standards, ledger), ledger.cases(), jobs):
+            report.files += 1
+            report.add(found)
+        for found in overlapped(partial(_check_other, pipeline, ledger), ledger.other_sources()):
+            report.add(found)
+    return report
+
+
+def _check_case(pipeline: Pipeline, standards: Standards, ledger: Ledger, case: Case) -> Report:
+    source, receipt = case
+    if receipt and receipt.finished:
+        return _check_finished(pipeline, standards, ledger, source, receipt)
+    report = _strays(pipeline, ledger, source.id, receipt)
+    report.unprocessed_files = 1
+    report.note(f"{source.url} has {'an unfinished' if receipt else 'no'} receipt")
+    with suppress(NotFound):
+        waiting = count_pairs(pipeline, source, standards.whitelist.pairs, receipt.read if receipt else 0)
+        for pair, count in waiting.items():
+            report.of(pair).unprocessed = count
+    return report
+
+
+def _check_finished(
+    pipeline: Pipeline, standards: Standards, ledger: Ledger, source: Source, receipt: Receipt
+) -> Report:
+    quarantined = quarantined_positions(pipeline, receipt)
+    report = Audit(pipeline, standards, ledger, source, receipt, quarantined or set()).run()
+    report.quarantined = receipt.quarantined
+    report.add(check_dropped(pipeline, source, receipt, standards.whitelist.pairs))
+    days, age = standards.retention.quarantine_days, pipeline.clock.now() - source.arrived
+    if quarantined is None and not (days and age > timedelta(days)):
+        report.add(report_lost_quarantine(pipeline, source, receipt, repair=standards.repair))
+    return report
+
+
+def _check_other(pipeline: Pipeline, ledger: Ledger, source_id: str) -> Report:
+    """Lines of a source outside the selection, which share folders with those inside it."""
+    stored = pipeline.receipts.get(source_id)
+    report = _strays(pipeline, ledger, source_id, stored and stored.receipt)
+    if not stored:
+        report.foreign = sum(1 for _ in ledger.copies(source_id))
+        report.note(f"{report.foreign:,} line(s) name the source {source_id}, which has no receipt")
+    return report
+
+
+def _strays(pipeline: Pipeline, ledger: Ledger, source_id: str, receipt: Receipt | None) -> Report:
+    report = Report()
+    if receipt is None or receipt.settings.pairs == pipeline.routing.settings.pairs:
+        for copy in ledger.copies(source_id):
+            if copy.strays:
+                note_misplaced(report, source_id, copy)
+    return report

@@ -1,0 +1,1 @@
+"""How a deployed environment is doing: its status, and a probe that sends one record through it."""

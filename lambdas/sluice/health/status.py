@@ -1,0 +1,100 @@
+"""What an environment is doing now, from its queues and its bucket."""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from sluice.aws.queues import Queue
+from sluice.config import Settings
+from sluice.core import layout
+from sluice.core.concurrency import overlapped
+from sluice.core.errors import SluiceError
+from sluice.engine.discovery import Selection, receipt_entries
+from sluice.engine.runner import Pipeline
+from sluice.engine.summary import Summary
+from sluice.evidence.hourly import Reports, Verdict, closed_hours
+from sluice.sinks.quarantine import read_quarantine
+from sluice.state.receipts import HEALING
+from sluice.storage import Store
+from sluice.tenants.whitelist import Whitelist
+
+T = TypeVar("T")
+
+MAX_RECEIPTS = 2000  # Each is a request, and the screen should not take minutes.
+
+
+class Backlog(NamedTuple):
+    waiting: int
+    in_flight: int  # Being worked on, or held back until another attempt.
+    dead_letters: int
+
+
+class Held(NamedTuple):
+    """What a quarantine folder holds."""
+
+    objects: int
+    newest: datetime
+    reason: str  # Of an entry in the newest object.
+
+
+@dataclass(frozen=True)
+class Status:
+    queues: dict[str, Backlog]
+    whitelist: Whitelist | SluiceError
+    since: datetime  # Later than was asked for, if there were too many receipts.
+    recent: Summary
+    quarantines: dict[str, Held]
+    hours: dict[datetime, Verdict | None]
+
+
+def status(settings: Settings, pipeline: Pipeline, queue: Callable[[str], Queue], since: datetime) -> Status:
+    whitelist = _or_problem(partial(Whitelist.read, pipeline.storage), settings.whitelist_url)
+    hours = closed_hours(pipeline.clock.now(), settings.start_time)
+    verdicts = Reports(pipeline.dest).latest(hours)
+    folders = [own + layout.QUARANTINE for own in ("", *(route.own_folder for route in settings.routes))]
+    return Status(
+        {
+            name: Backlog(*queue(name).depth(), sum(queue(name).dead_letters.depth()))
+            for name in settings.queues
+        },
+        whitelist,
+        *_recent(pipeline, since),
+        {folder: held for folder in folders if (held := _held(pipeline.dest, folder))},
+        {hour: verdicts.get(hour) for hour in hours},
+    )
+
+
+def _recent(pipeline: Pipeline, since: datetime) -> tuple[datetime, Summary]:
+    entries = receipt_entries(pipeline.dest, Selection((pipeline.dest.url(),), since))
+    newest = heapq.nlargest(MAX_RECEIPTS, entries, key=lambda entry: entry[1])
+    since, summary = newest[-1][1] if len(newest) == MAX_RECEIPTS else since, Summary()
+    for stored in overlapped(lambda entry: _or_problem(pipeline.receipts.get, entry[0]), newest):
+        if isinstance(stored, SluiceError):
+            summary.failures.append(str(stored))
+        elif (
+            stored
+            and (receipt := stored.receipt).settings.framing != HEALING
+            and receipt.finished
+            and receipt.finished >= since
+        ):
+            summary.count(receipt.source.size, receipt)
+    return since, summary
+
+
+def _held(store: Store, folder: str) -> Held | None:
+    if not (entries := list(store.entries(folder))):
+        return None
+    key, modified = max(entries, key=lambda entry: entry.modified)
+    reason = _or_problem(lambda key: next((entry.reason for entry in read_quarantine(store, [key])), ""), key)
+    return Held(len(entries), modified, str(reason))
+
+
+def _or_problem(read: Callable[[str], T], name: str) -> T | SluiceError:
+    """One damaged object must not blank the screen in the middle of an incident."""
+    try:
+        return read(name)
+    except SluiceError as error:
+        return error

@@ -1,0 +1,104 @@
+"""What a schema rule gives for a record, and the table that must grow to hold it."""
+
+import hashlib
+import re
+import uuid
+from typing import Any, Literal, NamedTuple, get_args
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sluice.core import layout
+from sluice.core.errors import quoted
+from sluice.core.records import BadRecord, Record
+from sluice.core.times import rfc3339
+from sluice.ingest.tables.columns import MAX_COLUMNS, Column, fit, pruned, too_many_columns
+
+FORMAT = 1
+
+Partitioning = Literal["year", "month", "day", "hour"]
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_]{0,63}")
+_END_OF_2100 = 4_133_980_800
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class _RuleResult(Struct):
+    dataset: str
+    table: str
+    timestamp: float
+    data: dict[str, Any]
+    id: str | int | None = None
+    partition: Partitioning | Literal[""] | None = None
+
+
+class Row(NamedTuple):
+    table: str  # dataset/table, in lower case.
+    id: str
+    time: str
+    data: Record
+    partition: Partitioning
+
+    @classmethod
+    def of(cls, result: object) -> "Row":
+        try:
+            given = msgspec.convert(result, _RuleResult)
+        except msgspec.ValidationError as error:
+            raise BadRecord(f"the rule gave an unfit row ({error})") from None
+        for name in (given.dataset, given.table):
+            if not _NAME.fullmatch(name):
+                raise BadRecord(
+                    f"a dataset or table needs a name of 1 to 64 letters, digits and _ ({quoted(name)})"
+                )
+        if not 0 < given.timestamp < _END_OF_2100:
+            raise BadRecord("the row's timestamp is not in seconds between 1970 and 2100")
+        seconds, micros = divmod(round(given.timestamp * 10**6), 10**6)
+        data = pruned(given.data) or {}
+        row_id = (
+            hashlib.sha256(_canonical(data)).hexdigest()[:32] if given.id in (None, "") else str(given.id)
+        )
+        table = f"{given.dataset}/{given.table}".lower()
+        return cls(table, row_id, rfc3339(seconds, micros * 1000), data, given.partition or "day")
+
+
+class Table(Struct, frozen=True, kw_only=True):
+    """The contents of a table's schema file."""
+
+    format: int = FORMAT
+    id: str  # A table that is deleted and made again has another, and so is loaded again.
+    revision: int = 0
+    partition: Partitioning
+    years: tuple[int, int]  # The first and last, so that Athena looks for no others.
+    data: Column
+
+    @classmethod
+    def for_row(cls, row: Row) -> "Table":
+        year = int(row.time[:4])
+        return cls(
+            id=uuid.uuid4().hex[:12],
+            partition=row.partition,
+            years=(year, year),
+            data=Column("data", "struct"),
+        )
+
+    @property
+    def partition_keys(self) -> tuple[str, ...]:
+        keys: tuple[str, ...] = get_args(Partitioning)
+        return keys[: keys.index(self.partition) + 1]
+
+    def folder_of(self, row: Row) -> str:
+        times = "".join(f"{key}={row.time[layout.TIME_PARTS[key]]}/" for key in self.partition_keys)
+        return f"{layout.TABLES}{row.table}/{times}"
+
+    def holding(self, row: Row) -> tuple["Table", Record]:
+        """This table, grown if need be, and the row's data as it is stored."""
+        column, data = fit(self.data, row.data, "data")
+        if column is not self.data and sum(1 for _ in column.paths()) > MAX_COLUMNS:
+            raise too_many_columns()
+        year = int(row.time[:4])
+        years = min(self.years[0], year), max(self.years[1], year)
+        return self if column is self.data and years == self.years else replace(
+            self, data=column, years=years
+        ), data

@@ -1,1 +1,0 @@
-"""Jobs made of the pipeline: what the commands and the function do."""

@@ -1,0 +1,94 @@
+"""Where a route's objects and bad records are written, and under which names."""
+
+import hashlib
+import string
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import msgspec
+
+from sluice.core.errors import SluiceError
+from sluice.router.options import BatchInfo, RouteOptions
+from sluice.router.routing import check_key, clean_folder
+from sluice.sinks.files import FileSink, Written
+from sluice.sinks.quarantine import Quarantine
+from sluice.storage import Source, Store
+
+# The key of user metadata, as boto3 shows it. The doubled prefix is s3-object-router's.
+ROUTED_FROM = "x-amz-meta-route-original"
+
+_LONGEST_METADATA = 1900  # S3 allows 2 KB in all.
+_LAST_BATCH = 10**10
+
+
+def original_name(url: str, *, keep: bool) -> str:
+    return (
+        url.rpartition("/")[2] if keep else hashlib.sha256(url.encode(errors="surrogateescape")).hexdigest()
+    )
+
+
+@dataclass(frozen=True)
+class Outlets:
+    options: RouteOptions
+    dest: Store
+    quarantine: Store | None
+    base_name: Callable[[Source], str]
+    reserve: Callable[[Source, str], None] = lambda source, url: None  # May refuse an object's URL.
+    on_written: Callable[[Written], None] = lambda written: None
+
+    def __call__(self, source: Source) -> tuple[FileSink, Quarantine]:
+        options = self.options
+        origin = quote(
+            source.url, safe=string.punctuation + " ", errors="surrogateescape"
+        )  # A header is ASCII.
+        marked = {"Metadata": {ROUTED_FROM: origin[:_LONGEST_METADATA]}}
+        sink = FileSink(
+            self.dest,
+            lambda folder, number: self._key(source, folder, number),
+            self.on_written,
+            gzip=options.gzip,
+            headers=marked | ({"ContentType": options.content_type} if options.content_type else {}),
+            batch_size=options.batch_size,
+            separator=b"\n" if options.batch_serializer else options.separator.encode(),
+            rewrite=self._serialize_batch if options.batch_serializer else None,
+            max_uploads=options.max_uploads,
+            put=not options.no_put,
+        )
+        return sink, Quarantine(source, self.quarantine, headers=marked)
+
+    def longest_name(self, source: Source) -> str:
+        return self._name(source, _LAST_BATCH)
+
+    def _name(self, source: Source, number: int) -> str:
+        name = self.base_name(source)
+        if self.options.batch_size:
+            stem, dot, extensions = name.partition(".")
+            name = f"{stem}-{number:06}{dot}{extensions}"
+        return self._zipped(name)
+
+    def _zipped(self, name: str) -> str:
+        return f"{name}.gz" if self.options.gzip and not name.endswith(".gz") else name
+
+    def _key(self, source: Source, folder: str, number: int) -> str:
+        if not self.options.key_naming:
+            key = folder + self._name(source, number)
+        else:
+            try:
+                name = self.options.key_naming(BatchInfo(source.url, source.id, folder, number))
+                check_key(self.dest, key := folder + self._zipped(clean_folder(name).removesuffix("/")))
+            except Exception as error:
+                raise SluiceError(
+                    f"the key-naming function failed, or gave an unfit name: {error!r}"
+                ) from error
+        self.reserve(source, self.dest.url(key))
+        return key
+
+    def _serialize_batch(self, lines: bytes) -> bytes:
+        assert self.options.batch_serializer
+        try:
+            return bytes(
+                memoryview(self.options.batch_serializer(msgspec.json.Decoder().decode_lines(lines)))
+            )
+        except Exception as error:
+            raise SluiceError(f"the batch serializer failed, or gave no bytes: {error!r}") from error

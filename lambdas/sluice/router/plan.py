@@ -1,0 +1,155 @@
+"""From a route's options to its reader, folders and lines. Whatever is wrong with them fails here."""
+
+from collections.abc import Callable
+from datetime import UTC, tzinfo
+from functools import lru_cache, reduce
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+
+from sluice.core.errors import SluiceError, quoted
+from sluice.core.fingerprint import Fingerprint, digest
+from sluice.core.records import BadRecord, Record
+from sluice.formats import readers
+from sluice.formats.csv_rows import Dialect
+from sluice.formats.protobuf.messages import Messages
+from sluice.router.folders import Folders, TimeField
+from sluice.router.golang import values
+from sluice.router.golang.template import Template
+from sluice.router.golang.time import RFC3339_NANO, Time
+from sluice.router.golang.time_parser import TimeParser
+from sluice.router.options import RouteOptions
+from sluice.router.routing import KeyRouting, check_key, clean_folder
+from sluice.sinks.files import MAX_PARTITIONS
+from sluice.storage import Source, Store, is_s3
+from sluice.storage.s3 import split_url
+from sluice.tenants.names import BadName, pair_of
+
+_json = msgspec.json.Encoder(decimal_format="number", order="sorted")
+
+
+class Plan:
+    def __init__(
+        self,
+        options: RouteOptions,
+        messages: Messages | None = None,
+        pair_fields: tuple[str, str] | None = None,
+    ):
+        """`messages` are for the protobuf parser. `pair_fields` are dotted paths, for a whitelist."""
+        self.options, self.messages, self.pair_fields = options, messages, pair_fields
+        self.template = Template(
+            options.key_prefix, options.replacer, options.time_key if options.time_parse else None
+        )
+        start = self.template.constant_start
+        try:
+            clean_folder(self.template.outline)
+            # The folder that every output is in.
+            self.reach = clean_folder(start if self.template.is_constant else start.rpartition("/")[0])
+        except BadRecord as problem:
+            raise SluiceError(f"the key template: {problem}") from None
+        parser = TimeParser(options.time_format) if options.time_parse else None
+        zone = None if options.local_time else _zone(options.time_zone)
+        self._time = TimeField(options.time_key, parser, zone) if parser else None
+        self._reader = self._choose_reader()
+        schema = messages and [messages.definitions, messages.settings.chosen()]
+        self._settings = [options.chosen(), schema]
+
+    def routing(self, dest: Store, name_of: Callable[[Source], str]) -> KeyRouting:
+        """`name_of` gives the longest name of an object, to leave room for in each key."""
+
+        @lru_cache(MAX_PARTITIONS)
+        def folder_for(prefix: str, name: str) -> str:
+            check_key(dest, (folder := clean_folder(prefix)) + name)
+            if not is_s3(dest.url()) and f"/{name}/" in f"/{folder}":
+                raise BadRecord("a folder would get the name of an output file")
+            return folder
+
+        folders = Folders(
+            lambda record, name: folder_for(self._prefix(record), name), self._paths, self._time
+        )
+
+        def place(source: Source, records: list[Record]) -> list[str | BadRecord]:
+            if source_key := self.options.source_key:
+                key = split_url(source.url)[1] if is_s3(source.url) else source.url
+                for record in records:
+                    record[source_key] = key  # In place, so that it is also written.
+            return folders(records, name_of(source))
+
+        lines = digest([self._settings, dest.url()])
+        settings = Fingerprint(self.options.parser, digest([self.pair_fields]), lines)
+        encode = self._encode if self.options.rewrites else None
+        return KeyRouting(self._reader, place, settings, encode, self._pair if self.pair_fields else None)
+
+    def _choose_reader(self) -> readers.Reader:
+        options = self.options
+        named = {*self.template.fields, options.group_by, options.time_parse and options.time_key}
+        named |= {path.partition(".")[0] for path in self.pair_fields or ()}
+        fields = {name for name in named - {options.source_key} if isinstance(name, str)}
+        exact = not (options.serializer or options.batch_serializer)  # Those get plain floats.
+        if options.deserializer:
+            return readers.line_reader(options.deserializer)
+        match options.parser:
+            case "json":
+                needs_all = options.rewrites or self.template.reads_whole_record
+                return readers.json_reader(None if needs_all else fields, exact=exact)
+            case "json.Records":
+                return readers.records_reader(exact=exact)
+            case "cloudfront":
+                return readers.cloudfront_reader()
+            case "csv":
+                return readers.csv_reader(fields, Dialect.of(options.csv_separator, options.csv_quotes))
+        assert self.messages
+        known = self.messages.message_class.DESCRIPTOR.fields_by_name
+        if absent := sorted(fields - {*known, "_raw"}):
+            raise SluiceError(f"the message has no field {quoted(absent[0])}; it has: {', '.join(known)}")
+        return readers.protobuf_reader(self.messages)
+
+    @property
+    def _paths(self) -> list[tuple[str, ...]] | None:
+        """What a folder depends on besides the time. Of a user's own objects, that cannot be known."""
+        options = self.options
+        if options.deserializer or self.template.reads_whole_record:
+            return None
+        paths = [(options.group_by,)] if options.group_by else self.template.paths
+        return [path for path in paths if not (self._time and path[0] == self._time.key)]
+
+    def _prefix(self, record: Record) -> str:
+        options = self.options
+        if not options.group_by:
+            return self.template.render(record)
+        if not (group := values.text(record.get(options.group_by))):
+            raise BadRecord(f"the record has no {quoted(options.group_by)} to be grouped by")
+        return group
+
+    def _encode(self, record: Record) -> bytes:
+        options, record = self.options, self._time.parsed(record) if self._time else record
+        if isinstance(time := record.get(options.time_key), Time):
+            record[options.time_key] = time.format(RFC3339_NANO)
+        try:
+            return (
+                bytes(memoryview(options.serializer(record))) if options.serializer else _json.encode(record)
+            )
+        except UnicodeError:
+            raise BadRecord("the record is not UTF-8") from None
+        except Exception as error:
+            raise BadRecord(f"the record cannot be serialized to bytes ({error!r})") from None
+
+    def _pair(self, record: Record) -> str:
+        def name(path: str) -> str:
+            value: Any = reduce(values.field, path.split("."), record)
+            return str(value) if type(value) in (str, int) else ""
+
+        try:
+            return pair_of(*map(name, self.pair_fields or ()))
+        except BadName as error:
+            raise BadRecord(str(error)) from None
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    if name in (None, "UTC", "Local"):
+        return None if name == "Local" else UTC
+    try:
+        return ZoneInfo(str(name))
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise SluiceError(f"there is no time zone {quoted(str(name))}; give one such as Asia/Tokyo") from None

@@ -1,0 +1,90 @@
+"""The generic router: a record goes wherever a function of its fields says."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import TypeVar
+
+from sluice.core.counts import ANY_PAIR, Tally
+from sluice.core.fingerprint import Fingerprint
+from sluice.core.records import BadRecord, Batch, Lines, Record, Reject, Routed
+from sluice.formats.framing import Frames
+from sluice.formats.inflate import Content
+from sluice.formats.readers import Reader
+from sluice.storage import Source, Store, is_s3
+from sluice.storage.s3 import split_url
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+TOO_DEEP = "the record is nested too deeply"
+
+_S3_KEY_BYTES = 1024
+_FILE_NAME_BYTES = 255
+_UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class KeyRouting:
+    reader: Reader
+    place: Callable[[Source, list[Record]], list[str | BadRecord]]  # Each one's folder, or why it has none.
+    settings: Fingerprint
+    encode: Callable[[Record], bytes] | None = None  # Without it, a record keeps its bytes.
+    pair_of: Callable[[Record], str] | None = None  # With it, unlisted pairs are dropped.
+
+    def frames(self, content: Content) -> Frames:
+        return self.reader.frames(content)
+
+    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> Routed:
+        raws, rejects = batch.records, dict(batch.rejects)
+
+        def reject(position: int, why: object) -> None:
+            rejects[position] = Reject(str(why), bytes(raws[position]), "record")
+
+        def each(step: Callable[[T], R], values: dict[int, T]) -> dict[int, R]:
+            results = {}
+            for position, value in values.items():
+                try:
+                    results[position] = step(value)
+                except (BadRecord, RecursionError) as bad:
+                    reject(position, bad if isinstance(bad, BadRecord) else TOO_DEEP)
+            return results
+
+        records = each(self.reader.decode, raws)
+        pair_at = each(self.pair_of, records) if self.pair_of else {}
+        dropped = Counter(pair for pair in pair_at.values() if pair not in pairs)
+        if self.pair_of:
+            records = {position: records[position] for position, pair in pair_at.items() if pair in pairs}
+        folders: defaultdict[str, Lines] = defaultdict(dict)
+        for position, folder in zip(records, self.place(source, list(records.values())), strict=True):
+            if isinstance(folder, str):
+                folders[folder][position] = raws[position]
+            else:
+                reject(position, folder)
+        if self.encode:
+            for folder, lines in folders.items():
+                folders[folder] = each(self.encode, {position: records[position] for position in lines})
+        filled = {folder: lines for folder, lines in folders.items() if lines}
+        written = [*chain.from_iterable(filled.values())]
+        forwarded = Counter(map(pair_at.get, written, repeat(ANY_PAIR)))
+        tally = Tally(read=len(written) + dropped.total(), forwarded=forwarded, dropped=dropped)
+        return Routed(batch, filled, rejects, tally)
+
+
+def clean_folder(text: str) -> str:
+    """`a//b/./c` as `a/b/c/`, and nothing as nothing."""
+    parts = [part for part in text.split("/") if part not in ("", ".")]
+    if ".." in parts:
+        raise BadRecord("the key would hold .., which leads out of its folder")
+    return "".join(f"{part}/" for part in parts)
+
+
+def check_key(store: Store, key: str) -> None:
+    if _UNFIT.search(key):
+        raise BadRecord("the key would hold a control character, or bytes that are not UTF-8")
+    if len((split_url(store.url(key))[1] if is_s3(store.url()) else key).encode()) > _S3_KEY_BYTES:
+        raise BadRecord(f"the key would be longer than S3's {_S3_KEY_BYTES:,} bytes")
+    if not is_s3(store.url()) and any(len(part.encode()) > _FILE_NAME_BYTES for part in key.split("/")):
+        raise BadRecord(f"a part of the path would be longer than a file system's {_FILE_NAME_BYTES} bytes")

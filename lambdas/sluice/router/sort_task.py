@@ -1,0 +1,148 @@
+"""A sort2file task: its info string, and the tokens of its destination template."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from urllib.parse import parse_qsl, unquote
+
+from sluice.core.errors import SluiceError, quoted
+from sluice.formats.csv_rows import Dialect
+from sluice.router.golang.time import RFC3339, Time
+from sluice.router.options import GO_BOOLEANS
+
+_PARAMETERS = ("date-field", "date-format", "dest-template", "sep", "quotes", "discard", "use-file-buffer")
+_TOKEN = re.compile(r"\{([^{}]*)\}")
+_TIME_TOKENS = {
+    "YYYY": "2006",
+    "YY": "06",
+    "MM": "01",
+    "DD": "02",
+    "HH": "15",
+    "MIN": "04",
+    "MONTH_SLUG": "2006/01",
+    "DAY_SLUG": "2006/01/02",
+    "HOUR_SLUG": "2006/01/02/15",
+    "SLUG": "2006/01/02/15",
+}
+_RUN_TOKENS = ("TS", "SRC_FILE", "SRC_TS")
+_STAMP = re.compile(r"[0-9]{8}T[0-9]{6}")
+_DATED_FOLDER = re.compile(r"/([0-9]{4})/([0-9]{2})(?:/([0-9]{2})(?:/([0-9]{2}))?)?(?=/)|/([0-9]{4})(?=/$)")
+
+
+@dataclass(frozen=True)
+class Task:
+    source: str
+    date_field: str
+    date_format: str
+    dest: str  # The template's folder, up to its first token.
+    template: str  # The rest.
+    csv: Dialect | None
+    discard: bool
+    ignored: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Task":
+        path, _, query = _info(text.strip()).partition("?")
+        given = {name.lower().replace("_", "-"): value for name, value in reversed(parse_qsl(query))}
+        for name in ("date-field", "dest-template"):
+            if name not in given:
+                raise SluiceError(
+                    f"{name} is required, as in FILE?date-field=date&dest-template=out/{{SLUG}}/a.json"
+                )
+        if not path:
+            raise SluiceError("the info string must start with a file or folder")
+        template = given["dest-template"]
+        for token in _TOKEN.findall(template):
+            if token.upper() not in (*_TIME_TOKENS, *_RUN_TOKENS):
+                known = " ".join(f"{{{name}}}" for name in (*_TIME_TOKENS, *_RUN_TOKENS))
+                raise SluiceError(
+                    f"dest-template has the unknown token {quoted(token)}; the tokens are {known}"
+                )
+        if template.endswith("/") or re.search("[{}]", _TOKEN.sub("", template)):
+            raise SluiceError("dest-template must end in a file's name, and close every {")
+        cut = template.partition("{")[0].rfind("/") + 1
+        if template[:cut] == "s3://":
+            raise SluiceError("dest-template must name its bucket without a token")
+        return cls(
+            source=unquote(path),
+            date_field=given["date-field"],
+            date_format=given.get("date-format", RFC3339),
+            dest=template[:cut] or ".",
+            template=template[cut:],
+            csv=Dialect.of(given["sep"], _switch(given, "quotes", "true")) if "sep" in given else None,
+            discard=_switch(given, "discard", "false"),
+            ignored=tuple(sorted(given.keys() - set(_PARAMETERS))),
+        )
+
+    @property
+    def column_index(self) -> int | None:
+        return int(self.date_field) if self.csv and self.date_field.isdecimal() else None
+
+    @property
+    def names_the_run(self) -> bool:
+        return "{TS}" in self.template.upper()
+
+    def pattern(self, source_url: str, start: datetime) -> "Pattern":
+        parts = _TOKEN.split(self.template)
+        folder, _, name = source_url.rpartition("/")
+        fixed = {"TS": f"{start:%Y%m%dT%H%M%S}", "SRC_FILE": name, "SRC_TS": _source_time(f"{folder}/", name)}
+        texts, layouts = [parts[0]], []
+        for token, text in zip(map(str.upper, parts[1::2]), parts[2::2], strict=True):
+            if token in _TIME_TOKENS:
+                layouts.append(_TIME_TOKENS[token])
+                texts.append(text)
+            elif (value := fixed[token]) is not None:
+                texts[-1] += value + text
+            else:
+                raise SluiceError(
+                    f"{source_url} has no time in its name or folder for {{SRC_TS}}; try {{SRC_FILE}}"
+                )
+        return Pattern(tuple(texts), tuple(layouts))
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A template with only a record's time left to fill in."""
+
+    texts: tuple[str, ...]
+    layouts: tuple[str, ...]
+
+    def fill(self, time: Time) -> str:
+        filled = (
+            time.format(layout) + text for layout, text in zip(self.layouts, self.texts[1:], strict=True)
+        )
+        return self.texts[0] + "".join(filled)
+
+
+def _switch(given: dict[str, str], name: str, default: str) -> bool:
+    if (value := GO_BOOLEANS.get(given.get(name, default))) is None:
+        raise SluiceError(f"{name} must be true or false, not {quoted(given[name])}")
+    return value
+
+
+def _info(text: str) -> str:
+    if not text.startswith("{"):
+        return text
+    try:
+        # sort2file's own examples have no comma between the two keys.
+        task = json.loads(re.sub(r'"\s+("(?:info|type)"\s*:)', r'", \1', text))
+    except (ValueError, RecursionError) as error:
+        raise SluiceError(f"the task is not JSON ({error})") from None
+    if task.get("type", "sort2file") != "sort2file" or not isinstance(task.get("info"), str):
+        raise SluiceError('the task must be {"type": "sort2file", "info": "..."}')
+    return str(task["info"])
+
+
+def _source_time(folder: str, name: str) -> str | None:
+    dated = [
+        "{}{}{}T{}0000".format(found[1] or found[5], found[2] or "01", found[3] or "01", found[4] or "00")
+        for found in _DATED_FOLDER.finditer(folder)
+    ]
+    for stamp in (*_STAMP.findall(name), *reversed(dated)):
+        try:
+            datetime.fromisoformat(stamp)
+        except ValueError:
+            continue
+        return str(stamp)
+    return None

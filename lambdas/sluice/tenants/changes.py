@@ -1,0 +1,54 @@
+"""Changing the whitelist that is in force."""
+
+from dataclasses import dataclass
+
+from sluice.storage import Conflict, NotFound, Storage
+from sluice.tenants.whitelist import MAX_BYTES, Whitelist, WhitelistError
+
+
+@dataclass(frozen=True)
+class Change:
+    """A new list, set against the one in force at the moment that it was read."""
+
+    storage: Storage
+    location: str
+    data: bytes
+    new: Whitelist
+    old: Whitelist
+    old_problem: str | None  # Why the list in force cannot be read, and so who it holds is unknown.
+    old_tag: str | None
+
+    @classmethod
+    def plan(cls, storage: Storage, file: str, location: str) -> "Change":
+        folder, name = storage.file(file)
+        with folder.open(name) as opened:
+            data = opened.read(MAX_BYTES + 1)
+        new = Whitelist.parse(data, file)
+        old, problem, tag = Whitelist(frozenset()), None, None
+        folder, name = storage.file(location)
+        try:
+            in_force, tag = folder.get(name)
+            old = Whitelist.parse(in_force, location)
+        except NotFound:
+            pass
+        except WhitelistError as error:
+            problem = str(error)
+        return cls(storage, location, data, new, old, problem, tag)
+
+    @property
+    def added(self) -> list[str]:
+        return sorted(self.new.pairs - self.old.pairs)
+
+    @property
+    def removed(self) -> list[str]:
+        return sorted(self.old.pairs - self.new.pairs)
+
+    def push(self) -> None:
+        """Uploads the file as it was saved, notes and all."""
+        folder, name = self.storage.file(self.location)
+        try:
+            folder.swap(name, self.data, self.old_tag)
+        except Conflict:
+            raise Conflict(
+                f"{self.location} changed after it was read, so nothing was pushed; diff again"
+            ) from None

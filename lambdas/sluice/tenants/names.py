@@ -1,0 +1,47 @@
+"""Tenant and landscape names. A pair is written `tenant/landscape`, in lower case."""
+
+import re
+
+from sluice.core.errors import SluiceError, quoted
+
+MAX_NAME_LENGTH = 128  # Two of these leave an S3 key and a local file name well inside their limits.
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
+
+
+class BadName(SluiceError):
+    pass
+
+
+def is_name(text: str) -> bool:
+    return len(text) <= MAX_NAME_LENGTH and NAME.fullmatch(text) is not None
+
+
+def pair_of(tenant: str, landscape: str) -> str:
+    # Check before folding: "\N{KELVIN SIGN}".lower() is a plain "k".
+    for role, name in (("tenant", tenant), ("landscape", landscape)):
+        if not name:
+            raise BadName(f"the {role} is empty")
+        if not is_name(name):
+            raise BadName(
+                f"the {role} {quoted(name)} is not a valid name; use up to {MAX_NAME_LENGTH} ASCII letters, "
+                "digits, '.', '_' and '-', starting with a letter or digit"
+            )
+    return f"{tenant}/{landscape}".lower()
+
+
+def tenant_of(pair: str) -> str:
+    return pair.partition("/")[0]
+
+
+def landscape_of(pair: str) -> str:
+    return pair.partition("/")[2]
+
+
+def one_typo_apart(a: str, b: str) -> bool:
+    """Whether one added, missing, wrong or swapped character turns `a` into `b`."""
+    if a == b or abs(len(a) - len(b)) > 1:
+        return False
+    same = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    a, b = a[same:], b[same:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:]

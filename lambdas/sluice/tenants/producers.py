@@ -1,0 +1,44 @@
+"""Which tenants each producer's account may speak for."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sluice.storage import Source
+from sluice.tenants.names import tenant_of
+
+
+def account_of(source: Source) -> str:
+    """The bucket policy lets a producer write only files whose names begin with its account id."""
+    return source.url.rpartition("/")[2][:12]
+
+
+class Speakers(Struct, frozen=True):
+    tenants: dict[str, tuple[str, ...]] = {}  # By account. One that is not here may speak for any.
+
+    @classmethod
+    def of(cls, lists: Iterable[tuple[str, Iterable[str]]]) -> "Speakers":
+        tenants: dict[str, tuple[str, ...]] = {}
+        for account, names in lists:
+            tenants[account] = _joined(tenants.get(account, ()), map(str.lower, names))
+        return cls(tenants)
+
+    def applied_to(self, source: Source) -> Source:
+        return replace(source, speaks_for=self.tenants.get(account_of(source)))
+
+    def widened(self, source: Source) -> Source:
+        """Adds the tenants allowed since it was read. None is taken away: their lines are delivered."""
+        then, now = source.speaks_for, self.tenants.get(account_of(source))
+        return replace(source, speaks_for=then and now and _joined(then, now))
+
+    def allowed(self, source: Source, pairs: Iterable[str]) -> set[str]:
+        tenants = self.tenants.get(account_of(source))
+        return {pair for pair in pairs if tenants is None or tenant_of(pair) in tenants}
+
+
+ANYONE = Speakers()
+
+
+def _joined(some: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({*some, *others}))
