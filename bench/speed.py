@@ -19,7 +19,7 @@ from bench.prices import billed_bytes
 from bench.workbench import Figure, Workbench, at_least, ratio
 from infra.bundle import HANDLER, build_asset
 from sluice.config import DESCRIPTORS_FILE
-from sluice.core.concurrency import overlapped
+from sluice.core.concurrency import map_concurrently
 
 
 def filter_(bench: Workbench) -> Iterator[Figure]:
@@ -86,7 +86,7 @@ def jobs(bench: Workbench) -> Iterator[Figure]:
 
     def side_by_side() -> Usage:
         """The most that this machine gives: two processes that share nothing."""
-        both = overlapped(partial(bench.filter, folder), ["left", "right"])
+        both = map_concurrently(partial(bench.filter, folder), ["left", "right"])
         return max(both, key=lambda usage: usage.wall)
 
     runs = {name: partial(bench.filter, folder, name, int(name)) for name in "12"}

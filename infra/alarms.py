@@ -13,7 +13,7 @@ from constructs import Construct
 
 from infra import metrics
 from infra.function import Function
-from infra.worker import Worker
+from infra.worker import QueueFunction
 from sluice.config import Settings
 
 _HOUR = Duration.hours(1)
@@ -39,7 +39,9 @@ class Alarms(Construct):
         self._add("verification-missed", missed, periods=2, missing=TreatMissingData.BREACHING)
         self._add_errors(verifier)
 
-    def on_workers(self, live: Worker, backfill: Worker, routes: Sequence[Worker]) -> None:
+    def on_workers(
+        self, live: QueueFunction, backfill: QueueFunction, routes: Sequence[QueueFunction]
+    ) -> None:
         limits = self._settings.alarms
         jump = metrics.dropped_share(live, jump=True)
         self._add("dropped-share", jump, limits.dropped_share_points, periods=2, breaches=1)

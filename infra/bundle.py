@@ -12,10 +12,10 @@ import msgspec
 
 import sluice
 from infra.native import make_loadable
-from sluice.config import DESCRIPTORS_FILE, RULES_FOLDER, SPEAKERS_FILE
+from sluice.config import DESCRIPTORS_FILE, PRODUCERS_FILE, RULES_FOLDER
 from sluice.core.errors import SluiceError
 from sluice.ingest.rego.modules import rule_files
-from sluice.tenants.producers import ANYONE, Speakers
+from sluice.tenants.producers import UNRESTRICTED, ProducerPermissions
 
 PYTHON_VERSION = "3.13"
 HANDLER = "sluice.handlers.entry.handler"
@@ -38,14 +38,14 @@ def build_asset(
     descriptors: bytes,
     platform: Sequence[str] = FOR_LAMBDA,
     rules: Path | None = None,
-    speakers: Speakers = ANYONE,
+    producer_permissions: ProducerPermissions = UNRESTRICTED,
 ) -> Path:
     """With no `platform` flags for pip, the asset runs on this machine instead."""
     lock = _ROOT / "requirements" / ("lambda-rego.txt" if rules else "lambda.txt")
     shutil.copytree(_libraries(lock, platform), folder, dirs_exist_ok=True)
     shutil.copytree(Path(sluice.__file__).parent, folder / "sluice", ignore=_NOT_FOR_LAMBDA)
     (folder / DESCRIPTORS_FILE).write_bytes(descriptors)
-    (folder / SPEAKERS_FILE).write_bytes(msgspec.json.encode(speakers))
+    (folder / PRODUCERS_FILE).write_bytes(msgspec.json.encode(producer_permissions))
     for path in rule_files(rules) if rules else ():
         copy = folder / RULES_FOLDER / path.relative_to(rules or "")
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from constructs import Construct
 from infra import metrics
 from infra.alarms import Alarms
 from infra.function import Function
-from infra.worker import Worker
+from infra.worker import QueueFunction
 from sluice.config import Settings
 
 
@@ -20,7 +20,7 @@ class Dashboard(Construct):
         id: str,
         settings: Settings,
         alarms: Alarms,
-        workers: Sequence[Worker],
+        workers: Sequence[QueueFunction],
         verifier: Function,
     ) -> None:
         """The first two workers are the filter and the backfill."""

@@ -13,7 +13,7 @@ from infra.buckets import Bucket
 from infra.function import Function
 from infra.seed import WhitelistSeed
 from infra.stream import IntegratedStream
-from infra.worker import Worker
+from infra.worker import QueueFunction
 from sluice.config import RouteSettings, Settings, SettingsError
 from sluice.core import layout
 from sluice.core.layout import ERRORS, INTEGRATED, QUARANTINE, RECEIPTS, REPORTS, SOURCES, TABLES
@@ -34,7 +34,7 @@ class Grants:
         self._use_key(seed.role)
         seed.logs.grant_write(seed.role)
 
-    def to_filter(self, worker: Worker, stream: IntegratedStream | None) -> None:
+    def to_filter(self, worker: QueueFunction, stream: IntegratedStream | None) -> None:
         """It can add to what is delivered, but cannot read or delete it."""
         self._work(
             worker, [SOURCES, ERRORS, RECEIPTS], self.central.objects(INTEGRATED, QUARANTINE, RECEIPTS)
@@ -42,7 +42,7 @@ class Grants:
         if stream:
             _allow(worker.role, ["firehose:PutRecordBatch"], [stream.arn])
 
-    def to_backfill(self, worker: Worker) -> None:
+    def to_backfill(self, worker: QueueFunction) -> None:
         writes = self.central.objects(INTEGRATED, QUARANTINE, RECEIPTS)
         self._work(worker, [SOURCES, QUARANTINE, RECEIPTS], writes)
 
@@ -51,7 +51,7 @@ class Grants:
         self._read(verifier, [SOURCES, INTEGRATED, QUARANTINE, RECEIPTS], lists=[REPORTS])
         _allow(verifier.role, ["s3:PutObject"], self.central.objects(REPORTS))
 
-    def to_route(self, worker: Worker, route: RouteSettings) -> None:
+    def to_route(self, worker: QueueFunction, route: RouteSettings) -> None:
         settings = self.settings
         source = settings.source_url(route).removeprefix(settings.central_url)
         destination = f"arn:{Aws.PARTITION}:s3:::{settings.destination_url(route).removeprefix('s3://')}*"
@@ -120,7 +120,7 @@ class Grants:
             )
         ]
 
-    def _work(self, worker: Worker, reads: Sequence[str], writes: list[str]) -> None:
+    def _work(self, worker: QueueFunction, reads: Sequence[str], writes: list[str]) -> None:
         self._read(worker, reads)
         _allow(worker.role, ["s3:PutObject", "s3:AbortMultipartUpload"], writes)
         _allow(worker.role, ["sqs:GetQueueUrl", "sqs:SendMessage"], [worker.dead_letters.queue_arn])

@@ -22,7 +22,7 @@ from infra.routes import check_routes
 from infra.seed import WhitelistSeed
 from infra.stream import IntegratedStream
 from infra.verifier import Verifier
-from infra.worker import Worker
+from infra.worker import QueueFunction
 from sluice import aws
 from sluice.config import RULES_FOLDER, RouteSettings, Settings, load_settings, whitelist_file
 from sluice.core.layout import ERRORS, INTEGRATED, SOURCES
@@ -60,9 +60,9 @@ class SluiceStack(Stack):
 
         self._scratch = TemporaryDirectory()  # The CDK copies each asset out of it.
         code = self._code()
-        live = Worker(self, "Filter", settings, "filter", code)
+        live = QueueFunction(self, "Filter", settings, "filter", code)
         self.central.notify(live.queue, SOURCES, ERRORS)  # In router mode too, for what a stream left.
-        backfill = Worker(self, "Backfill", settings, "backfill", code)
+        backfill = QueueFunction(self, "Backfill", settings, "backfill", code)
         routes = [self._route(route, code) for route in settings.routes]
         verifier = Verifier(self, "Verifier", settings, code)
         self._scratch.cleanup()
@@ -100,14 +100,17 @@ class SluiceStack(Stack):
         """Only a function that has rules gets the engine for them."""
         folder = Path(self._scratch.name, str(len(self.node.children)))
         build_asset(
-            folder, self._descriptors, rules=Path(rules) if rules else None, speakers=self.settings.speakers
+            folder,
+            self._descriptors,
+            rules=Path(rules) if rules else None,
+            producer_permissions=self.settings.producer_permissions,
         )
         return lambda_.Code.from_asset(str(folder))
 
-    def _route(self, route: RouteSettings, code: lambda_.Code) -> Worker:
+    def _route(self, route: RouteSettings, code: lambda_.Code) -> QueueFunction:
         settings = self.settings
         alone = settings.alone(replace(route, rules=route.rules and RULES_FOLDER))
-        worker = Worker(
+        worker = QueueFunction(
             self, f"Route-{route.name}", alone, "route", self._code(route.rules) if route.rules else code
         )
         self._grants.to_route(worker, route)

@@ -19,7 +19,7 @@ _VISIBILITY_PER_TIMEOUT = 6  # As AWS advises, so that Lambda can retry a thrott
 MESSAGES_AT_ONCE = 5
 
 
-class Worker(Function):
+class QueueFunction(Function):
     def __init__(self, scope: Construct, id: str, settings: Settings, role: Role, code: lambda_.Code) -> None:
         super().__init__(scope, id, settings, role, code)
         limits, queue_name = settings.function, settings.queue_name(role)

@@ -14,7 +14,7 @@ from sluice.formats.protobuf.compiler import load_messages
 from sluice.router.options import BatchInfo, RouteOptions
 from sluice.router.route import Router
 from sluice.router.sort import Sorted, Sorter
-from sluice.router.sort_task import Task
+from sluice.router.sort_task import SortTask
 from sluice.sinks.files import Written
 from sluice.storage import Storage
 
@@ -66,4 +66,4 @@ def route(
 def sort(task: str, *, quarantine: Location | None = None, state: Location | None = None) -> Sorted:
     """Runs a sort2file task, given as its info string or its JSON."""
     kept, receipts = (None if place is None else fspath(place) for place in (quarantine, state))
-    return Sorter(Storage(aws.s3), Task.parse(task), Clock().now(), kept, receipts).run()
+    return Sorter(Storage(aws.s3), SortTask.parse(task), Clock().now(), kept, receipts).run()

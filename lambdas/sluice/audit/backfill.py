@@ -6,12 +6,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from sluice.audit.recount import recount_dropped
-from sluice.core.concurrency import overlapped
+from sluice.core.concurrency import map_concurrently
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError, quoted
-from sluice.engine.discovery import Case
+from sluice.engine.discovery import SourceWithReceipt
 from sluice.engine.runner import Pipeline
-from sluice.engine.summary import Summary, or_failure
+from sluice.engine.summary import Summary, result_or_error
 from sluice.state.amendments import amend
 from sluice.state.receipts import Receipt
 from sluice.storage import Source
@@ -30,15 +30,15 @@ def pairs_to_backfill(whitelist: Whitelist, tenant: str, landscape: str | None) 
 
 
 def candidates(
-    pipeline: Pipeline, pairs: Set[str], cases: Iterable[Case], summary: Summary
-) -> Iterator[Case]:
+    pipeline: Pipeline, pairs: Set[str], cases: Iterable[SourceWithReceipt], summary: Summary
+) -> Iterator[SourceWithReceipt]:
     """The sources in which these pairs were dropped, may have been, or are being dropped right now."""
     unprocessed = forbidden = 0
     for source, receipt in cases:
         if receipt is None:
             unprocessed += 1
         elif _owed(pipeline, receipt, pairs) if receipt.finished else pairs - set(receipt.pinned):
-            yield Case(source, receipt)
+            yield SourceWithReceipt(source, receipt)
         else:
             summary.skipped += 1
             forbidden += not receipt.dropped.keys().isdisjoint(pairs)
@@ -50,15 +50,19 @@ def candidates(
         summary.warnings.append(f"{unprocessed:,} file(s) have no receipt yet; those are sluice filter's job")
 
 
-def backfill(pipeline: Pipeline, pairs: Set[str], cases: Iterable[Case], jobs: int, dry_run: bool) -> Summary:
-    def work(case: Case) -> tuple[int, Tally]:
+def backfill(
+    pipeline: Pipeline, pairs: Set[str], cases: Iterable[SourceWithReceipt], jobs: int, dry_run: bool
+) -> Summary:
+    def work(case: SourceWithReceipt) -> tuple[int, Tally]:
         if dry_run and case.receipt:
             return case.source.size, _preview(pipeline, case.source, case.receipt, pairs)
         return case.source.size, backfill_source(pipeline, case.source, pairs)
 
     summary = Summary()
     chosen = candidates(pipeline, pairs, cases, summary)
-    for result in overlapped(lambda case: or_failure(partial(work, case), case.source.url), chosen, jobs):
+    for result in map_concurrently(
+        lambda case: result_or_error(partial(work, case), case.source.url), chosen, jobs
+    ):
         if isinstance(result, SluiceError):
             summary.failures.append(str(result))
         elif result[1].read:
@@ -85,7 +89,9 @@ def backfill_source(pipeline: Pipeline, source: Source, pairs: Set[str]) -> Tall
 
 def _owed(pipeline: Pipeline, receipt: Receipt, pairs: Set[str]) -> set[str]:
     is_sure = receipt.names_all_dropped(pipeline.routing.settings)
-    pairs = pipeline.speakers.allowed(receipt.source, pairs)  # A list that came later still guards history.
+    pairs = pipeline.producer_permissions.allowed(
+        receipt.source, pairs
+    )  # A list that came later still guards history.
     return {pair for pair in pairs if pair in receipt.dropped or not (is_sure or pair in receipt.forwarded)}
 
 

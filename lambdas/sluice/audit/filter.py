@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from sluice.core.concurrency import overlapped
+from sluice.core.concurrency import map_concurrently
 from sluice.core.errors import SluiceError
 from sluice.engine.job import Routing
 from sluice.engine.runner import Outcome, Pipeline
-from sluice.engine.summary import Summary, or_failure
+from sluice.engine.summary import Summary, result_or_error
 from sluice.state.leases import Busy
 from sluice.storage import Source, Storage
-from sluice.tenants.producers import Speakers
+from sluice.tenants.producers import ProducerPermissions
 from sluice.tenants.whitelist import Whitelist
 
 _WORTH_MORE_PROCESSES = 16 * 2**20  # Below this many source bytes, starting them takes longer than the job.
@@ -65,9 +65,15 @@ def _results(
             ProcessPoolExecutor,
             mp_context=multiprocessing.get_context("spawn"),
             initializer=_start_child,
-            initargs=(pipeline.storage, pipeline.dest.url(), pipeline.routing, pipeline.speakers, whitelist),
+            initargs=(
+                pipeline.storage,
+                pipeline.dest.url(),
+                pipeline.routing,
+                pipeline.producer_permissions,
+                whitelist,
+            ),
         )
-        results = overlapped(_in_child, sources, jobs, children)
+        results = map_concurrently(_in_child, sources, jobs, children)
     else:
         results = map(here, sources)
     busy = []
@@ -80,15 +86,21 @@ def _results(
 
 
 def _process(pipeline: Pipeline, whitelist: Whitelist, source: Source) -> Outcome | SluiceError:
-    return or_failure(partial(pipeline.process, source, whitelist), source.url)
+    return result_or_error(partial(pipeline.process, source, whitelist), source.url)
 
 
 def _start_child(
-    storage: Storage, dest: str, routing: Routing, speakers: Speakers, whitelist: Whitelist
+    storage: Storage,
+    dest: str,
+    routing: Routing,
+    producer_permissions: ProducerPermissions,
+    whitelist: Whitelist,
 ) -> None:
     global _process_in_child
     _process_in_child = partial(
-        _process, Pipeline(storage, storage.folder(dest), routing, speakers=speakers), whitelist
+        _process,
+        Pipeline(storage, storage.folder(dest), routing, producer_permissions=producer_permissions),
+        whitelist,
     )
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sluice.audit.delivered import DeliveredLine
 from sluice.core.counts import Tally
 from sluice.core.fingerprint import Fingerprint
-from sluice.core.records import BadRecord, Batch, Lines, Reject, Routed
+from sluice.core.records import BadRecord, Batch, Lines, PlacedBatch, Reject
 from sluice.formats.firehose_errors import failed_lines
 from sluice.formats.framing import Frames
 from sluice.formats.inflate import Content
@@ -31,7 +31,7 @@ class HealingRouting:
     def frames(self, content: Content) -> Frames:
         return failed_lines(content)
 
-    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> Routed:
+    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
         """Nothing is dropped: each of these lines was forwarded once, or should not be here."""
         partitions: defaultdict[tuple[str, str], Lines] = defaultdict(dict)
         rejects = dict(batch.rejects)
@@ -46,7 +46,7 @@ class HealingRouting:
                 rejects[position] = Reject(str(bad), raw, "record")
             else:
                 partitions[pair, hour][position] = raw
-        return Routed.of(batch, partitions, rejects, Tally())
+        return PlacedBatch.of(batch, partitions, rejects, Tally())
 
 
 def _forwarded_pairs(receipts: Receipts, source_id: str) -> set[str]:

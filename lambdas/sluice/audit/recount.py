@@ -5,8 +5,8 @@ from collections.abc import Iterator, Set
 
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
-from sluice.core.records import Routed
-from sluice.engine.runner import Pipeline, total_of
+from sluice.core.records import PlacedBatch
+from sluice.engine.runner import Pipeline, count_only
 from sluice.sinks.quarantine import read_quarantine
 from sluice.state.receipts import Receipt
 from sluice.storage import Source
@@ -18,7 +18,7 @@ def recount_dropped(
     """Counts anew the records that a receipt calls dropped, and forwards those of the wanted pairs."""
     settings, forwarded_before = pipeline.routing.settings, Counter[str]()
     stream = _second_pass(pipeline, source, receipt, wanted, forwarded_before)
-    recount = pipeline.store_all(source, stream) if write else total_of(stream)
+    recount = pipeline.store_all(source, stream) if write else count_only(stream)
     adds_up = (
         recount.total_forwarded + recount.total_dropped + recount.quarantined == receipt.total_dropped
         and receipt.settings.framing == settings.framing
@@ -34,14 +34,14 @@ def refuse_other_pairs(pipeline: Pipeline, source: Source, receipt: Receipt) -> 
     """Raises if these settings would give a record that was delivered another pair than it had."""
     if receipt.total_forwarded and receipt.settings.pairs != pipeline.routing.settings.pairs:
         forwarded_before = Counter[str]()
-        others = total_of(_second_pass(pipeline, source, receipt, frozenset(), forwarded_before))
+        others = count_only(_second_pass(pipeline, source, receipt, frozenset(), forwarded_before))
         if others.total_dropped > receipt.total_dropped or forwarded_before - Counter(receipt.forwarded):
             raise _other_pairs(source)
 
 
 def _second_pass(
     pipeline: Pipeline, source: Source, receipt: Receipt, wanted: Set[str], forwarded_before: Counter[str]
-) -> Iterator[Routed]:
+) -> Iterator[PlacedBatch]:
     """Leaves out what was quarantined. The pairs that were forwarded are counted in `forwarded_before`."""
     # Under the same settings, what was quarantined is rejected again, so its entries are not needed.
     keys = [] if receipt.settings == pipeline.routing.settings else receipt.quarantine

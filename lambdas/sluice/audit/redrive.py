@@ -10,11 +10,11 @@ from sluice.audit.recount import refuse_other_pairs
 from sluice.core import layout
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
-from sluice.core.records import Lines, Reject, Routed
+from sluice.core.records import Lines, PlacedBatch, Reject
 from sluice.engine.discovery import Selection, sources
 from sluice.engine.job import Routing
-from sluice.engine.runner import Pipeline, total_of, up_to_quarantine_limit
-from sluice.engine.summary import Summary, or_failure
+from sluice.engine.runner import Pipeline, count_only, up_to_quarantine_limit
+from sluice.engine.summary import Summary, result_or_error
 from sluice.formats.framing import batches
 from sluice.sinks.quarantine import read_quarantine
 from sluice.state.amendments import amend
@@ -51,7 +51,7 @@ def redrive_quarantine(
 
     for source_id, entries in groupby(pipeline.dest.entries(layout.QUARANTINE), _source_id):
         if source_id and (
-            failure := or_failure(partial(redrive, source_id, list(entries)), f"source {source_id}")
+            failure := result_or_error(partial(redrive, source_id, list(entries)), f"source {source_id}")
         ):
             summary.failures.append(str(failure))
     if listed := sorted(whitelist.pairs.intersection(summary.tally.dropped)):
@@ -68,9 +68,9 @@ def _source_id(entry: Entry) -> str | None:
 def _retry(pipeline: Pipeline, source: Source, listed: Set[str], receipt: Receipt) -> Tally:
     if not receipt.quarantined:
         return Tally()
-    receipt.source = pipeline.speakers.widened(receipt.source)
+    receipt.source = pipeline.producer_permissions.widened(receipt.source)
     source = source.as_first_read(receipt.source)
-    stream: Iterator[Routed]
+    stream: Iterator[PlacedBatch]
     if receipt.settings.framing == pipeline.routing.settings.framing:
         refuse_other_pairs(pipeline, source, receipt)
         # A pair stays wholly forwarded or wholly dropped, or a later backfill would send half of it twice.
@@ -93,12 +93,14 @@ def _refuse_worse_framing(pipeline: Pipeline, source: Source, receipt: Receipt) 
     if receipt.total_forwarded:
         receipt_url = pipeline.dest.url(layout.receipt_key(source.id))
         raise SluiceError(f"{was_read} and partly delivered; give that framing, or delete {receipt_url}")
-    decoded = total_of(up_to_quarantine_limit(pipeline.route(source, frozenset()))).total_dropped
+    decoded = count_only(up_to_quarantine_limit(pipeline.route(source, frozenset()))).total_dropped
     if decoded <= receipt.total_dropped:
         raise SluiceError(f"{was_read}, and this framing decodes no more of it; give the right one")
 
 
-def _routed_again(pipeline: Pipeline, source: Source, receipt: Receipt, pairs: Set[str]) -> Iterator[Routed]:
+def _routed_again(
+    pipeline: Pipeline, source: Source, receipt: Receipt, pairs: Set[str]
+) -> Iterator[PlacedBatch]:
     """From the quarantine alone, unless one of its entries stands for the rest of the source."""
     entries = read_quarantine(pipeline.dest, receipt.quarantine)
     if (end := receipt.stopped_at) is not None:
@@ -110,7 +112,7 @@ def _routed_again(pipeline: Pipeline, source: Source, receipt: Receipt, pairs: S
     return (pipeline.routing.route(batch, source, pairs) for batch in batches(records))
 
 
-def _hold_back_unlisted(routed: Routed, listed: Set[str]) -> Routed:
+def _hold_back_unlisted(routed: PlacedBatch, listed: Set[str]) -> PlacedBatch:
     partitions: dict[tuple[str, str], Lines] = {}
     for folder, lines in routed.folders.items():
         partition = layout.Partition.of(folder)
@@ -120,7 +122,7 @@ def _hold_back_unlisted(routed: Routed, listed: Set[str]) -> Routed:
             continue
         reason = f"{partition.pair} is no longer whitelisted"
         routed.rejects |= {at: Reject(reason, routed.batch.records[at], "record") for at in lines}
-    return Routed.of(routed.batch, partitions, routed.rejects, routed.tally)
+    return PlacedBatch.of(routed.batch, partitions, routed.rejects, routed.tally)
 
 
 def _delete_spent(pipeline: Pipeline, source_id: str, entries: list[Entry], retried: set[str]) -> None:

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from sluice.core.counts import Tally
 from sluice.core.fingerprint import Fingerprint
 from sluice.core.layout import HOUR
-from sluice.core.records import BadRecord, Batch, Lines, Reject, Routed, line_id
+from sluice.core.records import BadRecord, Batch, Lines, PlacedBatch, Reject, line_id
 from sluice.core.times import rfc3339
 from sluice.formats.framing import Frames, frames
 from sluice.formats.inflate import Content
@@ -31,7 +31,7 @@ class TenantRouting:
     def frames(self, content: Content) -> Frames:
         return frames(content, self.schema.settings.framing)
 
-    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> Routed:
+    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
         """Most batches have no unknown field, and that is quicker to confirm for all records at once."""
         if self.schema.all_known(islice(batch.records.values(), _FIRST_LOOK)):
             routed = self._route(batch, source, pairs, all_known=True)
@@ -40,7 +40,7 @@ class TenantRouting:
                 return routed
         return self._route(batch, source, pairs, all_known=False)
 
-    def _route(self, batch: Batch, source: Source, pairs: Set[str], *, all_known: bool) -> Routed:
+    def _route(self, batch: Batch, source: Source, pairs: Set[str], *, all_known: bool) -> PlacedBatch:
         schema, source_id, arrival = self.schema, source.id, rfc3339(int(source.arrived.timestamp()))
         partitions: defaultdict[tuple[str, str], Lines] = defaultdict(dict)
         rejects, dropped, tally = dict(batch.rejects), [], Tally()
@@ -64,4 +64,4 @@ class TenantRouting:
             tally.unknown_fields += has_unknown
             tally.time_fallbacks += time is arrival
         tally.dropped = Counter(dropped)
-        return Routed.of(batch, partitions, rejects, tally)
+        return PlacedBatch.of(batch, partitions, rejects, tally)

@@ -21,7 +21,7 @@ _MEANINGS = {
 }
 
 
-def in_a_line(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     """An expected error, with its place and the way out, which the SDK's own messages lack."""
     match error:
         case NoCredentialsError():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 from msgspec import Struct
 
-from sluice.core.concurrency import overlapped
+from sluice.core.concurrency import map_concurrently
 from sluice.core.errors import SluiceError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _MESSAGES_A_CALL = 10
 
 
-class Job(Struct, frozen=True, kw_only=True):
+class WorkItem(Struct, frozen=True, kw_only=True):
     """One object to work on, named by an S3 event or queued by a command."""
 
     sluice: Literal[1] = 1  # The format of the message.
@@ -51,10 +51,10 @@ class Queue:
     def dead_letters(self) -> "Queue":
         return Queue(lambda: self._client, dead_letter_queue(self.name))
 
-    def send_jobs(self, jobs: Iterable[Job]) -> int:
+    def send_jobs(self, jobs: Iterable[WorkItem]) -> int:
         bodies = (msgspec.json.encode(job).decode() for job in jobs)
         self._url  # noqa: B018 (a wrong queue fails here, before the listing, and threads share the client)
-        return sum(overlapped(self.send, iter(lambda: list(islice(bodies, _MESSAGES_A_CALL)), [])))
+        return sum(map_concurrently(self.send, iter(lambda: list(islice(bodies, _MESSAGES_A_CALL)), [])))
 
     def send(self, bodies: list[str]) -> int:
         reply = self._client.send_message_batch(

@@ -12,12 +12,12 @@ from sluice.audit.filter import filter_sources
 from sluice.audit.healing import HealingRouting
 from sluice.audit.redrive import redrive_quarantine
 from sluice.audit.sample import WHITELIST_NAME, write_sample
-from sluice.aws.queues import Job
+from sluice.aws.queues import WorkItem
 from sluice.cli import options
 from sluice.cli.output import finish, print_json, say, warn
 from sluice.cli.setup import Setup
 from sluice.core import layout
-from sluice.engine.discovery import Case, sources, survey
+from sluice.engine.discovery import SourceWithReceipt, sources, sources_with_receipts
 from sluice.engine.summary import Summary
 
 
@@ -56,7 +56,7 @@ def filter_(remote: bool, **flags: Any) -> None:
     selection = setup.selection()
     if remote:
         setup.remote_queue()
-        cases = survey(setup.pipeline, selection)
+        cases = sources_with_receipts(setup.pipeline, selection)
         _queue(setup, (case for case in cases if not (case.receipt and case.receipt.finished)))
         return
     pipeline, whitelist = setup.pipeline, setup.whitelist
@@ -89,7 +89,7 @@ def backfill(tenant: str, landscape: str | None, dry_run: bool, remote: bool, **
     setup = Setup.of(**flags)
     if remote:
         setup.remote_queue()
-    cases = survey(setup.pipeline, setup.selection())
+    cases = sources_with_receipts(setup.pipeline, setup.selection())
     pairs = history.pairs_to_backfill(setup.whitelist, tenant, landscape)
     if remote and not dry_run:
         summary = Summary()
@@ -133,10 +133,11 @@ def redrive(only: str | None, **flags: Any) -> None:
     finish(summary, whitelist, setup.as_json, messages=moved)
 
 
-def _queue(setup: Setup, cases: Iterable[Case], pairs: tuple[str, ...] = ()) -> None:
+def _queue(setup: Setup, cases: Iterable[SourceWithReceipt], pairs: tuple[str, ...] = ()) -> None:
     queue = setup.remote_queue()
     jobs = (
-        Job(url=source.url, etag=source.etag, version=source.version, backfill=pairs) for source, _ in cases
+        WorkItem(url=source.url, etag=source.etag, version=source.version, backfill=pairs)
+        for source, _ in cases
     )
     queued = queue.send_jobs(jobs)
     if setup.as_json:

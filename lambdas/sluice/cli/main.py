@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from sluice.aws.errors import EXPECTED_ERRORS, in_a_line
+from sluice.aws.errors import EXPECTED_ERRORS, describe_error
 from sluice.cli import deliver, ingest, inspect, route, sort, status, verify, whitelist
 from sluice.cli.output import printable
 
@@ -16,7 +16,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly on this one.
         except EXPECTED_ERRORS as error:
-            raise click.ClickException(printable(in_a_line(error))) from None
+            raise click.ClickException(printable(describe_error(error))) from None
 
 
 @click.group(

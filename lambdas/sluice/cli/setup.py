@@ -79,8 +79,10 @@ class Setup:
     @cached_property
     def pipeline(self) -> Pipeline:
         dest = self.out or self._deployed("--out", self.settings.central_url)
-        routing, speakers = TenantRouting(self.schema), self.settings.speakers
-        return Pipeline(self.storage, self.storage.folder(dest), routing, speakers=speakers)
+        routing, producer_permissions = TenantRouting(self.schema), self.settings.producer_permissions
+        return Pipeline(
+            self.storage, self.storage.folder(dest), routing, producer_permissions=producer_permissions
+        )
 
     def selection(self, *, required: bool = True) -> Selection:
         if self.start and self.end and self.start >= self.end:

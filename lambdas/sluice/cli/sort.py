@@ -5,7 +5,7 @@ import click
 from sluice import api
 from sluice.cli import options
 from sluice.cli.output import print_json, say, warn
-from sluice.router.sort_task import Task
+from sluice.router.sort_task import SortTask
 
 
 @click.command()
@@ -22,7 +22,7 @@ def sort(info: str, quarantine: str | None, state: str | None, as_json: bool) ->
     Example:
       sluice sort 'in.json?date-field=date&dest-template=out/{YYYY}/{MM}/{DD}/{HH}.json.gz'
     """
-    for name in Task.parse(info).ignored:
+    for name in SortTask.parse(info).ignored:
         warn(f"Warning: the parameter {name} is not known, and is ignored")
     result = api.sort(info, quarantine=quarantine, state=state)
     if as_json:

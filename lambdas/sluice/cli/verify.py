@@ -14,6 +14,8 @@ from sluice.cli.setup import Setup
 from sluice.engine.discovery import FOLDER_SLACK
 from sluice.evidence import verify as reconcile
 from sluice.evidence.hourly import Reports, is_a_closed_hour
+from sluice.evidence.report import Report
+from sluice.evidence.shortfall import VerifyOptions
 
 _ALWAYS_SHOWN = ("due", "delivered", "missing", "unprocessed", "duplicated", "misplaced")
 
@@ -42,13 +44,13 @@ def verify(repair: bool, grace: int | None, stores: bool, **flags: Any) -> None:
     selection, pipeline = setup.selection(), setup.pipeline
     if stores and (setup.sources or not is_a_closed_hour(selection, pipeline.clock.now())):
         raise click.UsageError("--report needs --env, no SOURCE, and one whole past hour as --from and --to")
-    standards = reconcile.Standards(
+    options = VerifyOptions(
         setup.whitelist,
         retention=setup.settings.retention,
         grace=None if grace is None else timedelta(seconds=grace),
         repair=repair,
     )
-    report = reconcile.verify(pipeline, setup.schema, selection, standards, setup.threads)
+    report = reconcile.verify(pipeline, setup.schema, selection, options, setup.threads)
     if stores:
         stored = Reports(pipeline.dest).add(selection, pipeline.clock.now(), report, setup.whitelist.version)
         warn(f"Stored {stored.url}")
@@ -70,7 +72,7 @@ def verify(repair: bool, grace: int | None, stores: bool, **flags: Any) -> None:
     sys.exit(0 if report.ok else FAILED)
 
 
-def _print(report: reconcile.Report, setup: Setup) -> None:
+def _print(report: Report, setup: Setup) -> None:
     totals = {name: count for name, count in asdict(report.totals).items() if count or name in _ALWAYS_SHOWN}
     rows = [
         (pair, [getattr(counts, name) for name in totals]) for pair, counts in sorted(report.pairs.items())

@@ -8,7 +8,7 @@ from sluice.cli import options
 from sluice.cli.output import say, warn
 from sluice.cli.setup import Setup
 from sluice.config import whitelist_file
-from sluice.tenants.changes import Change
+from sluice.tenants.changes import WhitelistChange
 from sluice.tenants.whitelist import Whitelist
 
 
@@ -86,13 +86,13 @@ def push(file: str | None, yes: bool, **flags: Any) -> None:
         say(f"  {setup.backfill_command(pair)}")
 
 
-def _show_change(setup: Setup, file: str | None) -> Change:
+def _show_change(setup: Setup, file: str | None) -> WhitelistChange:
     location = setup.whitelist_location
     if file is None:
         if not setup.config_path:
             raise click.UsageError("give FILE, or --env to use the environment's CSV in conf/")
         file = str(whitelist_file(setup.settings, setup.config_path.parent))
-    change = Change.plan(setup.storage, file, location)
+    change = WhitelistChange.plan(setup.storage, file, location)
     if change.old_problem:
         warn(f"Warning: the list in force cannot be read, so who is removed is unknown: {change.old_problem}")
     for sign, pairs in (("+", change.added), ("-", change.removed)):

@@ -32,5 +32,5 @@ __all__ = [
 SETTINGS_VARIABLE = "SLUICE_SETTINGS"
 ROLE_VARIABLE = "SLUICE_ROLE"
 DESCRIPTORS_FILE = "schema.binpb"
-SPEAKERS_FILE = "speakers.json"
+PRODUCERS_FILE = "speakers.json"
 RULES_FOLDER = "rules"

@@ -21,7 +21,7 @@ from sluice.config.sections import (
     Section,
     Tags,
 )
-from sluice.tenants.producers import Speakers
+from sluice.tenants.producers import ProducerPermissions
 
 Role = Literal["filter", "backfill", "verify", "route"]  # A route's function is given that route alone.
 
@@ -60,7 +60,7 @@ class Settings(Section, frozen=True):
         if len(set(names)) < len(names):
             raise ValueError("two routes have the same name")
         for producer in self.producers:
-            if not producer.tenants and producer.account in self.speakers.tenants:
+            if not producer.tenants and producer.account in self.producer_permissions.tenants:
                 raise ValueError(
                     f"a file's name tells only its account, so give {producer.role} `tenants` too"
                 )
@@ -71,8 +71,8 @@ class Settings(Section, frozen=True):
             raise ValueError("the central and environment buckets must differ")
 
     @property
-    def speakers(self) -> Speakers:
-        return Speakers.of((each.account, each.tenants) for each in self.producers if each.tenants)
+    def producer_permissions(self) -> ProducerPermissions:
+        return ProducerPermissions.of((each.account, each.tenants) for each in self.producers if each.tenants)
 
     @property
     def encryption(self) -> dict[str, object]:

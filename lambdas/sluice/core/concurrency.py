@@ -11,7 +11,7 @@ R = TypeVar("R")
 REQUESTS_AT_ONCE = 10
 
 
-def overlapped(
+def map_concurrently(
     function: Callable[[T], R],
     items: Iterable[T],
     workers: int = REQUESTS_AT_ONCE,

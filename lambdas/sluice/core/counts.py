@@ -7,7 +7,7 @@ MAX_DROPPED_PAIRS = 500
 ANY_PAIR = "*"  # A job without a whitelist counts all its records under this name.
 
 
-class Load(Struct, frozen=True):
+class TableLoad(Struct, frozen=True):
     """The rows that ingest gave one table."""
 
     table_id: str
@@ -25,7 +25,7 @@ class Tally(Struct, kw_only=True):
     hours: list[str] = []
     unknown_fields: int = 0
     time_fallbacks: int = 0
-    tables: dict[str, Load] = {}
+    tables: dict[str, TableLoad] = {}
 
     @property
     def total_forwarded(self) -> int:
@@ -44,7 +44,7 @@ class Tally(Struct, kw_only=True):
             else:
                 self.dropped_unnamed += count
         for name, load in other.tables.items():
-            self.tables[name] = Load(
+            self.tables[name] = TableLoad(
                 load.table_id, load.rows + (self.tables[name].rows if name in self.tables else 0)
             )
         self.read += other.read

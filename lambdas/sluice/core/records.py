@@ -15,14 +15,14 @@ Record = dict[str, Any]
 RejectKind = Literal["record", "fragment", "rest"]
 
 
-class Row(bytes):
+class TextRow(bytes):
     """A record of a table, which means something only together with the table's header."""
 
     fields: dict[str, str]
     header: bytes  # To stand at the top of each output, if there is one to repeat.
 
     @classmethod
-    def of(cls, raw: bytes, fields: dict[str, str], header: bytes = b"") -> "Row":
+    def of(cls, raw: bytes, fields: dict[str, str], header: bytes = b"") -> "TextRow":
         row = cls(raw)
         row.fields, row.header = fields, header
         return row
@@ -58,7 +58,7 @@ class Batch:
 
 
 @dataclass
-class Routed:
+class PlacedBatch:
     batch: Batch
     folders: dict[str, Lines]
     rejects: dict[int, Reject]
@@ -71,7 +71,7 @@ class Routed:
         partitions: Mapping[tuple[str, str], Lines],
         rejects: dict[int, Reject],
         tally: Tally,
-    ) -> "Routed":
+    ) -> "PlacedBatch":
         """From lines by pair and hour, which it adds to the tally."""
         # A listed pair counts as forwarded even if all its records were rejected: it was not dropped.
         tally.forwarded = {reject.pair: 0 for reject in rejects.values() if reject.pair}

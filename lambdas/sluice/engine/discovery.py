@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core import layout
-from sluice.core.concurrency import overlapped
+from sluice.core.concurrency import map_concurrently
 from sluice.engine.runner import Pipeline
 from sluice.state.receipts import HEALING, Receipt
 from sluice.storage import NotFound, Source, Storage, Store, is_s3, url_of
@@ -69,7 +69,7 @@ class Selection:
         return parent + first if dated[0] < first else parent + "year=:" if dated[0] > last else key
 
 
-class Case(NamedTuple):
+class SourceWithReceipt(NamedTuple):
     source: Source
     receipt: Receipt | None
 
@@ -95,13 +95,13 @@ def _listed(storage: Storage, dest: Store, selection: Selection) -> Iterator[Sou
             raise NotFound(f"there is nothing at {location}")
 
 
-def survey(pipeline: Pipeline, selection: Selection) -> Iterator[Case]:
+def sources_with_receipts(pipeline: Pipeline, selection: Selection) -> Iterator[SourceWithReceipt]:
     """Each selected source once, and then those that only a receipt remembers: deleted or overwritten."""
 
-    def case_of(source: Source) -> Case:
+    def case_of(source: Source) -> SourceWithReceipt:
         if not (stored := pipeline.receipts.get(source.id)):
-            return Case(source, None)
-        return Case(source.as_first_read(stored.receipt.source), stored.receipt)
+            return SourceWithReceipt(source, None)
+        return SourceWithReceipt(source.as_first_read(stored.receipt.source), stored.receipt)
 
     with closing(sqlite3.connect("")) as seen:  # On disk, since a bucket may hold millions.
         seen.execute("CREATE TABLE seen (id PRIMARY KEY, out_of_range_since) WITHOUT ROWID")
@@ -126,14 +126,14 @@ def survey(pipeline: Pipeline, selection: Selection) -> Iterator[Case]:
                 if row is None or (row[0] and modified.timestamp() < row[0]):
                     yield source_id
 
-        yield from overlapped(case_of, selected())
-        for stored in overlapped(pipeline.receipts.get, others()):
+        yield from map_concurrently(case_of, selected())
+        for stored in map_concurrently(pipeline.receipts.get, others()):
             if (
                 stored
                 and stored.receipt.settings.framing != HEALING
                 and selection.holds(stored.receipt.source)
             ):
-                yield Case(stored.receipt.source, stored.receipt)
+                yield SourceWithReceipt(stored.receipt.source, stored.receipt)
 
 
 def receipt_entries(dest: Store, selection: Selection) -> Iterator[tuple[str, datetime]]:

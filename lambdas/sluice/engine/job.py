@@ -4,7 +4,7 @@ from collections.abc import Set
 from typing import Protocol
 
 from sluice.core.fingerprint import Fingerprint
-from sluice.core.records import Batch, Routed
+from sluice.core.records import Batch, PlacedBatch
 from sluice.formats.framing import Frames
 from sluice.formats.inflate import Content
 from sluice.storage import Source
@@ -16,4 +16,4 @@ class Routing(Protocol):
 
     def frames(self, content: Content) -> Frames: ...
 
-    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> Routed: ...
+    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch: ...

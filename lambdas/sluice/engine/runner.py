@@ -12,7 +12,7 @@ from sluice.core.clock import NO_DEADLINE, Clock, Deadline, OutOfTime
 from sluice.core.concurrency import read_ahead
 from sluice.core.counts import Tally
 from sluice.core.layout import quarantine_folder
-from sluice.core.records import Routed
+from sluice.core.records import PlacedBatch
 from sluice.engine.job import Routing
 from sluice.formats.framing import batches, rest_of_file
 from sluice.formats.inflate import inflate
@@ -20,10 +20,10 @@ from sluice.sinks import Sink
 from sluice.sinks.firehose import FirehoseSink, Stream
 from sluice.sinks.objects import ObjectSink
 from sluice.sinks.quarantine import Quarantine
-from sluice.state.leases import Busy, Claim, Terms
+from sluice.state.leases import Busy, Lease, LeasePolicy
 from sluice.state.receipts import Receipt, Receipts
 from sluice.storage import Source, Storage, Store
-from sluice.tenants.producers import ANYONE, Speakers
+from sluice.tenants.producers import UNRESTRICTED, ProducerPermissions
 from sluice.tenants.whitelist import Whitelist
 
 MAX_QUARANTINED = 1_000_000  # For one source. A few kilobytes of gzip can hold a billion empty records.
@@ -48,9 +48,9 @@ class Pipeline:
     stream: Stream | None = None  # Without one, lines are written straight to `dest`.
     clock: Clock = field(default_factory=Clock)
     deadline: Deadline = NO_DEADLINE
-    terms: Terms = field(default_factory=Terms)
+    terms: LeasePolicy = field(default_factory=LeasePolicy)
     outlets: Callable[[Source], tuple[Sink, Quarantine]] | None = None  # In place of the tenants' folders.
-    speakers: Speakers = ANYONE
+    producer_permissions: ProducerPermissions = UNRESTRICTED
     heavy_turn: AbstractContextManager[object] = field(default_factory=threading.Lock)
 
     @property
@@ -59,7 +59,7 @@ class Pipeline:
 
     def process(self, source: Source, whitelist: Whitelist, *, late: bool = False) -> Outcome:
         """Returns only once the receipt is finished. A `late` attempt starts with little time left."""
-        claim = Claim.take(self.receipts, self.clock, self.terms, self._blank_receipt(source, whitelist))
+        claim = Lease.take(self.receipts, self.clock, self.terms, self._blank_receipt(source, whitelist))
         if isinstance(claim, Receipt):
             return Outcome(claim, skipped=True)
         receipt, start = claim.receipt, claim.receipt.read
@@ -89,7 +89,7 @@ class Pipeline:
         pairs: Set[str],
         keep: Callable[[int], bool] | None = None,
         turn: ExitStack | None = None,
-    ) -> Iterator[Routed]:
+    ) -> Iterator[PlacedBatch]:
         """The source's records, or those whose position `keep` accepts, batch by batch.
 
         With `turn`, a heavy source waits for any other, and the next waits until `turn` is closed.
@@ -102,7 +102,7 @@ class Pipeline:
                 self.deadline.check()
                 yield self.routing.route(batch.only(keep) if keep else batch, source, pairs)
 
-    def store(self, source: Source, stream: Iterable[Routed]) -> Iterator[Tally]:
+    def store(self, source: Source, stream: Iterable[PlacedBatch]) -> Iterator[Tally]:
         """Yields a tally of the records since the last one, each time that all of them are stored."""
         (sink, quarantine), tally = (self.outlets or self._tenant_outlets)(source), Tally()
 
@@ -122,7 +122,7 @@ class Pipeline:
                 tally = Tally()
         yield from flush()
 
-    def store_all(self, source: Source, stream: Iterable[Routed]) -> Tally:
+    def store_all(self, source: Source, stream: Iterable[PlacedBatch]) -> Tally:
         """For work that keeps no checkpoint."""
         total = Tally()
         for stored in self.store(source, stream):
@@ -136,7 +136,7 @@ class Pipeline:
 
     def _blank_receipt(self, source: Source, whitelist: Whitelist) -> Receipt:
         return Receipt(
-            source=self.speakers.applied_to(source),
+            source=self.producer_permissions.applied_to(source),
             settings=self.routing.settings,
             whitelist=whitelist.version,
             pinned=tuple(sorted(whitelist.pairs)),
@@ -144,17 +144,17 @@ class Pipeline:
         )
 
 
-def up_to_quarantine_limit(stream: Iterable[Routed], quarantined: int = 0) -> Iterator[Routed]:
+def up_to_quarantine_limit(stream: Iterable[PlacedBatch], quarantined: int = 0) -> Iterator[PlacedBatch]:
     for routed in stream:
         if quarantined >= MAX_QUARANTINED and (positions := [*routed.batch.records, *routed.batch.rejects]):
             note = rest_of_file(f"the limit of {MAX_QUARANTINED:,} quarantined records was reached")
-            yield Routed(routed.batch, {}, {min(positions): note}, Tally())
+            yield PlacedBatch(routed.batch, {}, {min(positions): note}, Tally())
             return
         quarantined += len(routed.rejects)
         yield routed
 
 
-def total_of(stream: Iterator[Routed]) -> Tally:
+def count_only(stream: Iterator[PlacedBatch]) -> Tally:
     """What storing it would count."""
     total = Tally()
     for routed in stream:

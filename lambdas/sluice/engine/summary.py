@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from botocore.exceptions import ClientError
 
-from sluice.aws.errors import in_a_line
+from sluice.aws.errors import describe_error
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
 
@@ -31,11 +31,11 @@ class Summary:
         self.tally.quarantine, self.tally.hours = [], []  # Both would grow with the number of files.
 
 
-def or_failure(work: Callable[[], R], place: str) -> R | SluiceError:
+def result_or_error(work: Callable[[], R], place: str) -> R | SluiceError:
     """One source's trouble, such as being archived or forbidden, does not stop the others."""
     try:
         return work()
     except (SluiceError, ClientError, OSError) as error:
         if isinstance(error, SluiceError) and place in str(error):
             return error
-        return SluiceError(f"{place}: {in_a_line(error)}")
+        return SluiceError(f"{place}: {describe_error(error)}")

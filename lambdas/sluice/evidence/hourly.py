@@ -10,7 +10,7 @@ import msgspec
 
 from sluice.core import layout
 from sluice.engine.discovery import Selection
-from sluice.evidence.verify import Report
+from sluice.evidence.report import Report
 from sluice.storage import Conflict, Store
 
 FORMAT = 1

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from sluice.engine.discovery import Case
+from sluice.engine.discovery import SourceWithReceipt
 
 
-class Copy(NamedTuple):
+class FoundLine(NamedTuple):
     """One delivered line."""
 
     position: int
@@ -35,12 +35,12 @@ class Ledger:
                 CREATE INDEX copies_by_id ON copies (source, position);
             """)
 
-    def add_cases(self, cases: Iterable[Case]) -> None:
+    def add_cases(self, cases: Iterable[SourceWithReceipt]) -> None:
         with self._connection() as db:
             rows = ((case.source.id, msgspec.json.encode(case)) for case in cases)
             db.executemany("INSERT INTO cases VALUES (?, ?)", rows)
 
-    def add_copies(self, objects: Iterable[tuple[str, Iterable[tuple[str, Copy]]]]) -> None:
+    def add_copies(self, objects: Iterable[tuple[str, Iterable[tuple[str, FoundLine]]]]) -> None:
         """Takes each object's key, and its lines with their source ids."""
         with self._connection() as db:
             for key, copies in objects:
@@ -48,19 +48,19 @@ class Ledger:
                 rows = ((source_id, *copy[:-1], number) for source_id, copy in copies)
                 db.executemany("INSERT INTO copies VALUES (?, ?, ?, ?, ?, ?)", rows)
 
-    def cases(self) -> Iterator[Case]:
+    def cases(self) -> Iterator[SourceWithReceipt]:
         with self._connection() as db:
             for (json,) in db.execute("SELECT json FROM cases ORDER BY rowid"):
-                yield msgspec.json.decode(json, type=Case)
+                yield msgspec.json.decode(json, type=SourceWithReceipt)
 
-    def copies(self, source_id: str) -> Iterator[Copy]:
+    def copies(self, source_id: str) -> Iterator[FoundLine]:
         """In order of position."""
         query = """
             SELECT position, digest, own_pair, strays, key FROM copies JOIN objects ON objects.id = object
             WHERE source = ? ORDER BY position
         """
         with self._connection() as db:
-            yield from map(Copy._make, db.execute(query, (source_id,)))
+            yield from map(FoundLine._make, db.execute(query, (source_id,)))
 
     def other_sources(self) -> Iterator[str]:
         """The sources that have lines here but are not among the cases."""

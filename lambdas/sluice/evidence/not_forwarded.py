@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
-from sluice.core.records import Routed
+from sluice.core.records import PlacedBatch
 from sluice.engine.runner import Pipeline, up_to_quarantine_limit
 from sluice.evidence.report import Report
 from sluice.sinks.quarantine import read_quarantine
@@ -33,7 +33,7 @@ def check_dropped(pipeline: Pipeline, source: Source, receipt: Receipt, listed: 
             report.backfill_candidates |= found
     candidates = report.backfill_candidates
     report.backfill_candidates = {
-        pair: candidates[pair] for pair in pipeline.speakers.allowed(source, candidates)
+        pair: candidates[pair] for pair in pipeline.producer_permissions.allowed(source, candidates)
     }
     for pair in receipt.backfilling:
         report.note(f"a backfill of {pair} from {source.url} has not finished")
@@ -66,9 +66,9 @@ def report_lost_quarantine(pipeline: Pipeline, source: Source, receipt: Receipt,
 
 
 def _rebuild_quarantine(pipeline: Pipeline, source: Source, receipt: Receipt) -> Tally:
-    def rejects() -> Iterator[Routed]:
+    def rejects() -> Iterator[PlacedBatch]:
         for routed in up_to_quarantine_limit(pipeline.route(source, receipt.forwarded.keys())):
-            yield Routed(routed.batch, {}, routed.rejects, Tally())
+            yield PlacedBatch(routed.batch, {}, routed.rejects, Tally())
 
     if sum(len(routed.rejects) for routed in rejects()) != receipt.quarantined:
         raise SluiceError("these settings do not quarantine the same records")

@@ -8,7 +8,7 @@ from sluice.core.counts import MAX_DROPPED_PAIRS
 MAX_FINDINGS = 100
 
 
-class Counts(Struct):
+class PairCounts(Struct):
     """Records of one pair. due = delivered + pending + expired + missing + repaired."""
 
     due: int = 0
@@ -23,7 +23,7 @@ class Counts(Struct):
     misplaced: int = 0  # Copies in a folder that they are not due in.
     altered: int = 0  # Copies in the right folder that differ from the source.
 
-    def add(self, other: "Counts") -> None:
+    def add(self, other: "PairCounts") -> None:
         for name, count in asdict(other).items():
             setattr(self, name, getattr(self, name) + count)
 
@@ -37,15 +37,15 @@ class Report(Struct, kw_only=True):
     foreign: int = 0
     dropped: int = 0
     quarantined: int = 0
-    pairs: dict[str, Counts] = {}
+    pairs: dict[str, PairCounts] = {}
     dropped_pairs: dict[str, int] = {}  # Those that are still not listed, up to a cap.
     backfill_candidates: dict[str, int] = {}
     findings: list[str] = []
     more_findings: int = 0
 
     @property
-    def totals(self) -> Counts:
-        totals = Counts()
+    def totals(self) -> PairCounts:
+        totals = PairCounts()
         for counts in self.pairs.values():
             totals.add(counts)
         return totals
@@ -59,9 +59,9 @@ class Report(Struct, kw_only=True):
     def as_dict(self) -> dict[str, object]:
         return {"ok": self.ok, **asdict(self.totals), **asdict(self)}
 
-    def of(self, pair: str) -> Counts:
+    def of(self, pair: str) -> PairCounts:
         if pair not in self.pairs:
-            self.pairs[pair] = Counts()
+            self.pairs[pair] = PairCounts()
         return self.pairs[pair]
 
     def note(self, finding: str) -> None:

@@ -5,10 +5,10 @@ from typing import IO
 
 from sluice.audit.delivered import DeliveredLine
 from sluice.core import layout
-from sluice.core.concurrency import overlapped
+from sluice.core.concurrency import map_concurrently
 from sluice.core.records import BadRecord, Reject
 from sluice.engine.runner import Pipeline
-from sluice.evidence.ledger import Copy
+from sluice.evidence.ledger import FoundLine
 from sluice.evidence.report import Report
 from sluice.formats.framing import filled_lines
 from sluice.formats.inflate import MAX_BYTES, inflate
@@ -21,15 +21,15 @@ def delivered_keys(dest: Store, hours: Set[str] | None) -> Iterator[str]:
     if hours is None:
         return (entry.key for entry in dest.entries(layout.INTEGRATED))
     tenants = dest.folders(layout.INTEGRATED) if hours else []
-    pairs = (pair for inside in overlapped(dest.folders, tenants) for pair in inside)
+    pairs = (pair for inside in map_concurrently(dest.folders, tenants) for pair in inside)
     folders = (pair + layout.hour_folder(hour) for pair in pairs for hour in sorted(hours))
-    listings = overlapped(lambda folder: list(dest.entries(folder)), folders)
+    listings = map_concurrently(lambda folder: list(dest.entries(folder)), folders)
     return (entry.key for listing in listings for entry in listing)
 
 
 def read_back(
     pipeline: Pipeline, keys: Iterator[str], schema: Schema, report: Report
-) -> Iterator[tuple[str, Iterator[tuple[str, Copy]]]]:
+) -> Iterator[tuple[str, Iterator[tuple[str, FoundLine]]]]:
     def download(key: str) -> tuple[str, IO[bytes] | None]:
         pipeline.deadline.check()
         try:
@@ -37,13 +37,13 @@ def read_back(
         except NotFound:  # It expired after the listing.
             return key, None
 
-    for key, file in overlapped(download, keys):
+    for key, file in map_concurrently(download, keys):
         if file:
             with file:
                 yield key, _copies(key, file, schema, report)
 
 
-def _copies(key: str, file: IO[bytes], schema: Schema, report: Report) -> Iterator[tuple[str, Copy]]:
+def _copies(key: str, file: IO[bytes], schema: Schema, report: Report) -> Iterator[tuple[str, FoundLine]]:
     folder, foreign = layout.Partition.of(key), 0
     for raw in filled_lines(inflate(file), limit=MAX_BYTES):
         if isinstance(raw, Reject):
@@ -59,7 +59,7 @@ def _copies(key: str, file: IO[bytes], schema: Schema, report: Report) -> Iterat
         except BadRecord:
             own = None
         strays = folder is None or own not in (None, folder)
-        yield line.source_id, Copy(line.position, line.digest, own and own.pair, strays, key)
+        yield line.source_id, FoundLine(line.position, line.digest, own and own.pair, strays, key)
     if foreign:
         report.foreign += foreign
         report.note(f"{key} holds {foreign:,} line(s) without an _id of Sluice's")

@@ -17,7 +17,7 @@ _BUFFERS_OF_GRACE = 4
 
 
 @dataclass(frozen=True)
-class Standards:
+class VerifyOptions:
     whitelist: Whitelist
     retention: RetentionSettings = RetentionSettings()  # noqa: RUF009 (it is frozen)
     grace: timedelta | None = None  # For lines that went to Firehose. By default it follows the buffer.
@@ -27,7 +27,7 @@ class Standards:
 @dataclass(frozen=True)
 class Shortfall:
     pipeline: Pipeline
-    standards: Standards
+    options: VerifyOptions
     source: Source
     receipt: Receipt
     report: Report
@@ -37,7 +37,7 @@ class Shortfall:
         for partition, positions in absent.items():
             if self._is_excused(partition.pair, len(positions), partition.folder):
                 continue
-            if self.standards.repair and not self._bar_to_repair(partition):
+            if self.options.repair and not self._bar_to_repair(partition):
                 wanted.update(positions)
             else:
                 self._missing(
@@ -54,28 +54,28 @@ class Shortfall:
 
     def _is_excused(self, pair: str, count: int, place: str) -> bool:
         """Counts them as pending or expired, if they are."""
-        standards, buffer = self.standards, self.receipt.buffer_seconds
+        options, buffer = self.options, self.receipt.buffer_seconds
         age = self.pipeline.clock.now() - self.receipt.writing_of(pair).at
-        grace = timedelta(seconds=_BUFFERS_OF_GRACE * buffer) if standards.grace is None else standards.grace
+        grace = timedelta(seconds=_BUFFERS_OF_GRACE * buffer) if options.grace is None else options.grace
         if buffer and grace and age < grace and pair not in self.receipt.written_later:
             self.report.of(pair).pending += count
             return True
-        if (days := standards.retention.integrated_days) and age > timedelta(days):
+        if (days := options.retention.integrated_days) and age > timedelta(days):
             self.report.of(pair).expired += count
-            if standards.repair:
+            if options.repair:
                 self.report.note(f"{place}: {count:,} record(s) of {self.source.url} are past retention")
             return True
         return False
 
     def _missing(self, pair: str, count: int, place: str, bar_to_repair: str | None) -> None:
         self.report.of(pair).missing += count
-        reason = f"; not repaired, because {bar_to_repair}" if self.standards.repair else ""
+        reason = f"; not repaired, because {bar_to_repair}" if self.options.repair else ""
         self.report.note(f"{place} lacks {count:,} record(s) of {self.source.url}{reason}")
 
     def _bar_to_repair(self, partition: Partition) -> str | None:
-        if partition.pair not in self.standards.whitelist.pairs:
+        if partition.pair not in self.options.whitelist.pairs:
             return f"{partition.pair} is no longer whitelisted"
-        days = self.standards.retention.integrated_days
+        days = self.options.retention.integrated_days
         if days and partition.hour < f"{self.pipeline.clock.now() - timedelta(days):%Y-%m-%dT%H}":
             return "that hour is past retention"
         return None

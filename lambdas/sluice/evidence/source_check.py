@@ -13,9 +13,9 @@ from sluice.audit.delivered import DeliveredLine
 from sluice.core.layout import Partition
 from sluice.core.records import line_id
 from sluice.engine.runner import Pipeline
-from sluice.evidence.ledger import Copy, Ledger
+from sluice.evidence.ledger import FoundLine, Ledger
 from sluice.evidence.report import Report
-from sluice.evidence.shortfall import Shortfall, Standards
+from sluice.evidence.shortfall import Shortfall, VerifyOptions
 from sluice.state.receipts import Receipt
 from sluice.storage import NotFound, Source
 
@@ -30,9 +30,9 @@ class _Due(NamedTuple):
 
 
 @dataclass
-class Audit:
+class SourceCheck:
     pipeline: Pipeline
-    standards: Standards
+    options: VerifyOptions
     ledger: Ledger
     source: Source
     receipt: Receipt
@@ -57,15 +57,15 @@ class Audit:
         counted = {pair: count for pair, count in self.receipt.forwarded.items() if pair not in compared}
         absent: dict[Partition, list[int]] = {}
         due = self._due(compared) if reads_source else iter(())
-        both: Iterable[_Due | Copy] = heapq.merge(due, self.ledger.copies(self.source.id), key=_position)
+        both: Iterable[_Due | FoundLine] = heapq.merge(due, self.ledger.copies(self.source.id), key=_position)
         for _, group in groupby(both, _position):
             first, *others = group
-            copies = [copy for copy in (first, *others) if isinstance(copy, Copy)]
+            copies = [copy for copy in (first, *others) if isinstance(copy, FoundLine)]
             if not isinstance(first, _Due):
                 self._count(copies, counted)
             elif not self._compare(first, copies):
                 absent.setdefault(first.partition, []).append(first.position)
-        shortfall = Shortfall(self.pipeline, self.standards, self.source, self.receipt, self.report)
+        shortfall = Shortfall(self.pipeline, self.options, self.source, self.receipt, self.report)
         shortfall.of_positions(absent)
         for pair, count in counted.items():
             self.report.of(pair).due = count
@@ -93,7 +93,7 @@ class Audit:
         if read != receipt.read or any(made[pair] != receipt.forwarded[pair] for pair in pairs):
             self._wrong_receipt()
 
-    def _compare(self, due: _Due, copies: list[Copy]) -> bool:
+    def _compare(self, due: _Due, copies: list[FoundLine]) -> bool:
         """Whether the line arrived intact."""
         counts, intact = self.report.of(due.partition.pair), 0
         for copy in copies:
@@ -111,7 +111,7 @@ class Audit:
         counts.duplicated += max(intact - 1, 0)
         return intact > 0
 
-    def _count(self, copies: list[Copy], sent: dict[str, int]) -> None:
+    def _count(self, copies: list[FoundLine], sent: dict[str, int]) -> None:
         """The copies of one id, for which no line was made to compare them with."""
         fields_tell = self.receipt.settings.pairs == self.pipeline.routing.settings.pairs
         counted_under = None
@@ -146,12 +146,12 @@ class Audit:
             self.report.note(f"{self.source.url} does not hold the records that its receipt counts")
 
 
-def note_misplaced(report: Report, source_id: str, copy: Copy, owner: str | None = None) -> None:
+def note_misplaced(report: Report, source_id: str, copy: FoundLine, owner: str | None = None) -> None:
     owner = owner or copy.own_pair or _folder_pair(copy)
     report.of(owner).misplaced += 1
     report.note(f"{line_id(source_id, copy.position)}, of {owner}, does not belong in {copy.key}")
 
 
-def _folder_pair(copy: Copy) -> str:
+def _folder_pair(copy: FoundLine) -> str:
     partition = Partition.of(copy.key)
     return partition.pair if partition else "(no pair)"

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sluice.core.concurrency import overlapped
-from sluice.engine.discovery import Case, Selection, survey
+from sluice.core.concurrency import map_concurrently
+from sluice.engine.discovery import Selection, SourceWithReceipt, sources_with_receipts
 from sluice.engine.runner import Pipeline
 from sluice.evidence.ledger import Ledger
 from sluice.evidence.not_forwarded import (
@@ -19,23 +19,21 @@ from sluice.evidence.not_forwarded import (
 )
 from sluice.evidence.report import Report
 from sluice.evidence.scan import delivered_keys, read_back
-from sluice.evidence.shortfall import Standards
-from sluice.evidence.source_check import Audit, note_misplaced
+from sluice.evidence.shortfall import VerifyOptions
+from sluice.evidence.source_check import SourceCheck, note_misplaced
 from sluice.formats.protobuf.schema import Schema
 from sluice.state.receipts import Receipt
 from sluice.storage import NotFound, Source
 
-__all__ = ["Report", "Standards", "verify"]
-
 
 def verify(
-    pipeline: Pipeline, schema: Schema, selection: Selection, standards: Standards, jobs: int = 1
+    pipeline: Pipeline, schema: Schema, selection: Selection, options: VerifyOptions, jobs: int = 1
 ) -> Report:
     """Receipts are read before lines, so that on a live system every line that they count is looked for."""
     report, hours = Report(), set[str]()
 
-    def cases() -> Iterator[Case]:
-        for case in survey(pipeline, selection):
+    def cases() -> Iterator[SourceWithReceipt]:
+        for case in sources_with_receipts(pipeline, selection):
             hours.update(case.receipt.hours if case.receipt else ())
             yield case
 
@@ -44,38 +42,40 @@ def verify(
         ledger.add_cases(cases())
         keys = delivered_keys(pipeline.dest, hours if selection.is_ranged else None)
         ledger.add_copies(read_back(pipeline, keys, schema, report))
-        for found in overlapped(partial(_check_case, pipeline, standards, ledger), ledger.cases(), jobs):
+        for found in map_concurrently(partial(_check_case, pipeline, options, ledger), ledger.cases(), jobs):
             report.files += 1
             report.add(found)
-        for found in overlapped(partial(_check_other, pipeline, ledger), ledger.other_sources()):
+        for found in map_concurrently(partial(_check_other, pipeline, ledger), ledger.other_sources()):
             report.add(found)
     return report
 
 
-def _check_case(pipeline: Pipeline, standards: Standards, ledger: Ledger, case: Case) -> Report:
+def _check_case(
+    pipeline: Pipeline, options: VerifyOptions, ledger: Ledger, case: SourceWithReceipt
+) -> Report:
     source, receipt = case
     if receipt and receipt.finished:
-        return _check_finished(pipeline, standards, ledger, source, receipt)
+        return _check_finished(pipeline, options, ledger, source, receipt)
     report = _strays(pipeline, ledger, source.id, receipt)
     report.unprocessed_files = 1
     report.note(f"{source.url} has {'an unfinished' if receipt else 'no'} receipt")
     with suppress(NotFound):
-        waiting = count_pairs(pipeline, source, standards.whitelist.pairs, receipt.read if receipt else 0)
+        waiting = count_pairs(pipeline, source, options.whitelist.pairs, receipt.read if receipt else 0)
         for pair, count in waiting.items():
             report.of(pair).unprocessed = count
     return report
 
 
 def _check_finished(
-    pipeline: Pipeline, standards: Standards, ledger: Ledger, source: Source, receipt: Receipt
+    pipeline: Pipeline, options: VerifyOptions, ledger: Ledger, source: Source, receipt: Receipt
 ) -> Report:
     quarantined = quarantined_positions(pipeline, receipt)
-    report = Audit(pipeline, standards, ledger, source, receipt, quarantined or set()).run()
+    report = SourceCheck(pipeline, options, ledger, source, receipt, quarantined or set()).run()
     report.quarantined = receipt.quarantined
-    report.add(check_dropped(pipeline, source, receipt, standards.whitelist.pairs))
-    days, age = standards.retention.quarantine_days, pipeline.clock.now() - source.arrived
+    report.add(check_dropped(pipeline, source, receipt, options.whitelist.pairs))
+    days, age = options.retention.quarantine_days, pipeline.clock.now() - source.arrived
     if quarantined is None and not (days and age > timedelta(days)):
-        report.add(report_lost_quarantine(pipeline, source, receipt, repair=standards.repair))
+        report.add(report_lost_quarantine(pipeline, source, receipt, repair=options.repair))
     return report
 
 

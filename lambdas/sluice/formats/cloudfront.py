@@ -2,7 +2,7 @@
 
 import re
 
-from sluice.core.records import Reject, Row
+from sluice.core.records import Reject, TextRow
 from sluice.formats.framing import Frames, filled_lines
 from sluice.formats.inflate import Content
 
@@ -20,7 +20,7 @@ def cloudfront_rows(content: Content) -> Frames:
             yield _row(line, names, text.split("\t"))
 
 
-def _row(line: bytes, names: list[str], cells: list[str]) -> Row | Reject:
+def _row(line: bytes, names: list[str], cells: list[str]) -> TextRow | Reject:
     if not names:
         return Reject("no #Fields line stands above the row", line)
     if len(cells) < len(names) or any(map(str.strip, cells[len(names) :])):
@@ -28,4 +28,4 @@ def _row(line: bytes, names: list[str], cells: list[str]) -> Row | Reject:
     fields = dict(zip(names, cells, strict=False))
     if "date" in fields and "time" in fields:
         fields["datetime"] = f"{fields['date']}T{fields['time']}Z"
-    return Row.of(line, fields)
+    return TextRow.of(line, fields)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from sluice.core.errors import SluiceError, quoted
-from sluice.core.records import Reject, Row
+from sluice.core.records import Reject, TextRow
 from sluice.formats.framing import MAX_RECORD_BYTES, Frames, lines, rest_of_file
 from sluice.formats.inflate import Content
 
@@ -42,7 +42,7 @@ def numbered_rows(content: Content, dialect: Dialect) -> Frames:
         yield (
             row
             if isinstance(row, Reject)
-            else Row.of(row.raw, {str(n): cell for n, cell in enumerate(row.cells)})
+            else TextRow.of(row.raw, {str(n): cell for n, cell in enumerate(row.cells)})
         )
 
 
@@ -78,7 +78,7 @@ def named_rows(content: Content, dialect: Dialect, wanted: Collection[str]) -> F
             yield Reject(f"the row has {len(row.cells)} column(s), and the header {width}", row.raw)
         elif row.cells != header.cells:  # As where two files were joined.
             fields = dict(zip(names, row.cells, strict=False))
-            yield Row.of(
+            yield TextRow.of(
                 row.raw, fields | {name: row.cells[at].strip() for name, at in columns.items()}, header.raw
             )
 

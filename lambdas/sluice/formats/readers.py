@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypedDict
 import msgspec
 from msgspec import Raw, Struct
 
-from sluice.core.records import BadRecord, Record, Reject, Row
+from sluice.core.records import BadRecord, Record, Reject, TextRow
 from sluice.formats.cloudfront import cloudfront_rows
 from sluice.formats.csv_rows import Dialect, named_rows, numbered_rows
 from sluice.formats.framing import MAX_RECORD_BYTES, TOO_LARGE, Frames, filled_lines, frames, rest_of_file
@@ -104,7 +104,7 @@ def _elements(content: Content) -> Frames:
 
 
 def _row_fields(row: bytes) -> Record:
-    assert isinstance(row, Row)
+    assert isinstance(row, TextRow)
     return row.fields
 
 

@@ -6,25 +6,25 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from sluice.audit.backfill import backfill_source
-from sluice.aws.queues import Job
+from sluice.aws.queues import WorkItem
 from sluice.core import layout
 from sluice.core.clock import OutOfTime
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
 from sluice.engine.job import Routing
 from sluice.engine.runner import Paused, Pipeline
-from sluice.state.leases import forgive
+from sluice.state.leases import reset_attempts
 from sluice.storage import NotFound, Source, source_id
 from sluice.tenants.whitelist import Whitelist
 
 
-class Done(NamedTuple):
+class ItemResult(NamedTuple):
     what: Literal["filtered", "healed", "backfilled", "repeated", "ignored"]
     tally: Tally = Tally()
 
 
 @dataclass(frozen=True)
-class Worker:
+class Dispatcher:
     pipeline: Pipeline
     central: str  # The bucket's URL.
     sources: str  # The URL of the folder in it that this worker reads.
@@ -32,20 +32,20 @@ class Worker:
     wants: Callable[[Source], object] = lambda source: True
     history_ends: datetime | None = None
 
-    def run(self, job: Job, whitelist: Whitelist, *, late: bool) -> Done:
+    def run(self, job: WorkItem, whitelist: Whitelist, *, late: bool) -> ItemResult:
         """Returns only when nothing is left to do for the job."""
         pipeline, direct = self.pipeline, replace(self.pipeline, stream=None)
         healing = self.healing if job.url.startswith(self.central + layout.ERRORS) else None
         if job.url.startswith(self.central) and not (healing or job.url.startswith(self.sources)):
-            return Done("ignored")  # A rule that covers the whole bucket also reports our own output.
+            return ItemResult("ignored")  # A rule that covers the whole bucket also reports our own output.
         if not (source := self._identify(job)):
-            return Done("repeated")
+            return ItemResult("repeated")
         is_history = self.history_ends and source.arrived < self.history_ends
         if is_history or not (source.size and self.wants(source)):
-            return Done("ignored")
+            return ItemResult("ignored")
         if job.backfill:
             try:
-                return Done(
+                return ItemResult(
                     "backfilled", backfill_source(direct, source, whitelist.pairs & set(job.backfill))
                 )
             except OutOfTime as error:
@@ -53,15 +53,17 @@ class Worker:
         if healing:
             pipeline = replace(direct, routing=healing)
         receipt, skipped = pipeline.process(source, whitelist, late=late)
-        return Done("repeated") if skipped else Done("healed" if healing else "filtered", receipt)
+        return ItemResult("repeated") if skipped else ItemResult("healed" if healing else "filtered", receipt)
 
-    def forgive(self, job: Job) -> None:
+    def forgive(self, job: WorkItem) -> None:
         try:
-            forgive(self.pipeline.receipts, self.pipeline.storage.identify(job.url, job.etag, job.version).id)
+            reset_attempts(
+                self.pipeline.receipts, self.pipeline.storage.identify(job.url, job.etag, job.version).id
+            )
         except SluiceError:
             return  # It is gone, or another worker is at it.
 
-    def _identify(self, job: Job) -> Source | None:
+    def _identify(self, job: WorkItem) -> Source | None:
         """None for a source that has gone, but was finished before it went."""
         try:
             return self.pipeline.storage.identify(job.url, job.etag, job.version)

@@ -6,7 +6,7 @@ from urllib.parse import unquote_plus
 
 import msgspec
 
-from sluice.aws.queues import Job
+from sluice.aws.queues import WorkItem
 from sluice.core.errors import SluiceError
 
 
@@ -14,19 +14,19 @@ class UnknownEvent(SluiceError):
     pass
 
 
-def jobs_in(event: str | dict[str, Any]) -> list[Job]:
+def work_items_in(event: str | dict[str, Any]) -> list[WorkItem]:
     try:
         return _jobs(event)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise UnknownEvent("the message is not an S3, SNS or EventBridge event about an object") from None
 
 
-def _jobs(event: Any) -> list[Job]:
+def _jobs(event: Any) -> list[WorkItem]:
     match event:
         case str():
             return _jobs(dict(json.loads(event)))
         case {"sluice": _}:
-            return [msgspec.convert(event, Job)]
+            return [msgspec.convert(event, WorkItem)]
         case {"Event": "s3:TestEvent"}:
             return []
         case {"Type": "Notification", "Message": message} | {"Sns": {"Message": message}}:
@@ -44,10 +44,10 @@ def _jobs(event: Any) -> list[Job]:
     raise ValueError
 
 
-def _job(bucket: str, key: str, item: dict[str, Any], etag_key: str, version_key: str) -> list[Job]:
+def _job(bucket: str, key: str, item: dict[str, Any], etag_key: str, version_key: str) -> list[WorkItem]:
     etag, version, size = item.get(etag_key), item.get(version_key), item.get("size")
     return [
-        Job(
+        WorkItem(
             url=f"s3://{bucket}/{key}",
             etag=etag and etag.strip('"'),
             version=None if version == "null" else version,  # The "null" version can be overwritten.

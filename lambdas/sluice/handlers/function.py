@@ -10,15 +10,15 @@ from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, pro
 from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from sluice.aws.queues import Job, Queue
+from sluice.aws.queues import Queue, WorkItem
 from sluice.core.clock import Deadline
 from sluice.core.concurrency import REQUESTS_AT_ONCE
 from sluice.core.errors import SluiceError
 from sluice.engine.runner import Paused
-from sluice.handlers.dispatch import Done, Worker
-from sluice.handlers.events import UnknownEvent, jobs_in
+from sluice.handlers.dispatch import Dispatcher, ItemResult
+from sluice.handlers.events import UnknownEvent, work_items_in
 from sluice.handlers.telemetry import Telemetry, explain
-from sluice.state.leases import Busy, Stalled, Terms
+from sluice.state.leases import Busy, LeasePolicy, Stalled
 from sluice.storage import NotFound
 from sluice.tenants.whitelist import NO_WHITELIST, Whitelist
 
@@ -33,8 +33,8 @@ class _NoWhitelist(SluiceError):
 
 
 @dataclass(frozen=True)
-class Function:
-    worker: Worker
+class QueueHandler:
+    worker: Dispatcher
     whitelist_url: str | None
     queue: Queue
     telemetry: Telemetry
@@ -58,7 +58,7 @@ class Function:
 
 
 class _Invocation:
-    def __init__(self, function: Function, context: LambdaContext, max_attempts: int | None) -> None:
+    def __init__(self, function: QueueHandler, context: LambdaContext, max_attempts: int | None) -> None:
         self.queue, self.telemetry = function.queue, function.telemetry
         pipeline = function.worker.pipeline
         seconds = context.get_remaining_time_in_millis() / 1000
@@ -67,11 +67,11 @@ class _Invocation:
         self.deadline = Deadline(
             lambda: min(end - pipeline.clock.time(), context.get_remaining_time_in_millis() / 1000) - margin
         )
-        terms = Terms(until=end, max_stalls=max_attempts)
+        terms = LeasePolicy(until=end, max_stalls=max_attempts)
         self.worker = replace(
             function.worker, pipeline=replace(pipeline, deadline=self.deadline, terms=terms)
         )
-        self.outcomes: dict[Job, Future[Done]] = {}
+        self.outcomes: dict[WorkItem, Future[ItemResult]] = {}
         self.whitelist: Whitelist | None = None
         try:
             url = function.whitelist_url
@@ -79,7 +79,7 @@ class _Invocation:
         except Exception as error:
             self.telemetry.failed("WhitelistUnreadable", error)
 
-    def run_together(self, jobs: list[Job]) -> None:
+    def run_together(self, jobs: list[WorkItem]) -> None:
         """So that their requests overlap. Each outcome waits for its message's turn."""
         if len(jobs) > 1:
             with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
@@ -87,14 +87,14 @@ class _Invocation:
 
     def handle_event(self, event: dict[str, Any]) -> None:
         """Invoked without a queue, the function fails, and its caller tries again."""
-        if errors := [error for job in jobs_in(event) if (error := self._attempt(job))]:
+        if errors := [error for job in work_items_in(event) if (error := self._attempt(job))]:
             raise SluiceError("; ".join(map(explain, errors)))
 
     def handle_message(self, record: SQSRecord) -> None:
         """Raises unless the message may be deleted."""
-        jobs: list[Job] = []
+        jobs: list[WorkItem] = []
         try:
-            jobs = jobs_in(record.body)
+            jobs = work_items_in(record.body)
             errors = [error for job in jobs if (error := self._attempt(job))]
         except UnknownEvent as error:
             self.telemetry.failed("Failures", error)
@@ -116,7 +116,7 @@ class _Invocation:
             self.telemetry.failed("Failures", error)
         raise errors[0]
 
-    def _attempt(self, job: Job) -> Exception | None:
+    def _attempt(self, job: WorkItem) -> Exception | None:
         try:
             outcome = self.outcomes.pop(job, None)
             self.telemetry.done(job, outcome.result() if outcome else self._run(job))
@@ -130,7 +130,7 @@ class _Invocation:
             return error
         return None
 
-    def _run(self, job: Job, *, shares_time: bool = False) -> Done:
+    def _run(self, job: WorkItem, *, shares_time: bool = False) -> ItemResult:
         if self.whitelist is None:
             raise _NoWhitelist("the whitelist cannot be read; the log says why")
         if (seconds_left := self.deadline.seconds_left()) <= 0:
@@ -138,12 +138,12 @@ class _Invocation:
         return self.worker.run(job, self.whitelist, late=shares_time or seconds_left < self.half_time)
 
 
-def _small_and_new(records: list[SQSRecord]) -> list[Job]:
+def _small_and_new(records: list[SQSRecord]) -> list[WorkItem]:
     """One job a file. A message that comes again runs alone, so that none fails twice through another."""
-    jobs: dict[str, Job] = {}
+    jobs: dict[str, WorkItem] = {}
     for record in records:
         with suppress(UnknownEvent):
-            for job in jobs_in(record.body) if _receives(record) == 1 else ():
+            for job in work_items_in(record.body) if _receives(record) == 1 else ():
                 if job.size is not None and job.size <= SMALL_BYTES:
                     jobs.setdefault(job.url, job)
     return list(jobs.values())
@@ -153,7 +153,7 @@ def _receives(record: SQSRecord) -> int:
     return int((record.get("attributes") or {}).get("ApproximateReceiveCount", 1))
 
 
-def _is_hopeless(error: Exception, receives: int, jobs: list[Job]) -> bool:
+def _is_hopeless(error: Exception, receives: int, jobs: list[WorkItem]) -> bool:
     """A claim counts its attempts in the receipt. What takes no claim is counted by its receives."""
     if isinstance(error, Paused | Busy | _NoWhitelist):
         return False

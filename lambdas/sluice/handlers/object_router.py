@@ -11,7 +11,7 @@ from aws_lambda_powertools import Logger
 
 from sluice import aws
 from sluice.core.errors import SluiceError
-from sluice.handlers.events import jobs_in
+from sluice.handlers.events import work_items_in
 from sluice.router.options import RouteOptions, with_environment
 from sluice.router.route import Router
 from sluice.sinks.files import Written
@@ -43,7 +43,7 @@ class ObjectRouter:
         return cls(Storage(s3), f"s3://{given.pop('bucket')}", RouteOptions(**given))
 
     def __call__(self, event: dict[str, Any]) -> None:
-        for job in jobs_in(event):
+        for job in work_items_in(event):
             router = Router(self.storage, self.dest, self.options, on_written=self._log)
             router.route(router.named(job.url), spelled=quote(job.url, _LEFT_ALONE_IN_A_PATH))
             tally = router.summary.tally

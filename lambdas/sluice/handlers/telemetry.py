@@ -6,9 +6,9 @@ from collections import Counter
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
-from sluice.aws.errors import EXPECTED_ERRORS, in_a_line
-from sluice.aws.queues import Job
-from sluice.handlers.dispatch import Done
+from sluice.aws.errors import EXPECTED_ERRORS, describe_error
+from sluice.aws.queues import WorkItem
+from sluice.handlers.dispatch import ItemResult
 
 NAMESPACE = "Sluice"
 
@@ -22,7 +22,7 @@ class Telemetry:
     def count(self, metric: str, value: int = 1) -> None:
         self._counts[metric] += value
 
-    def done(self, job: Job, done: Done) -> None:
+    def done(self, job: WorkItem, done: ItemResult) -> None:
         tally = done.tally
         counts = {
             "read": tally.read,
@@ -62,4 +62,4 @@ class Telemetry:
 
 
 def explain(error: Exception) -> str:
-    return in_a_line(error) if isinstance(error, EXPECTED_ERRORS) else type(error).__name__
+    return describe_error(error) if isinstance(error, EXPECTED_ERRORS) else type(error).__name__

@@ -12,7 +12,8 @@ from sluice.core.clock import Deadline, OutOfTime
 from sluice.engine.discovery import Selection
 from sluice.engine.runner import Pipeline
 from sluice.evidence.hourly import HOUR, Reports, Verdict, closed_hours, due_hours, result_of
-from sluice.evidence.verify import Standards, verify
+from sluice.evidence.shortfall import VerifyOptions
+from sluice.evidence.verify import verify
 from sluice.formats.protobuf.schema import Schema
 from sluice.handlers.telemetry import Telemetry
 from sluice.tenants.whitelist import Whitelist
@@ -63,8 +64,8 @@ class Verifier:
             may_be_empty=True,
             history_ends=settings.start_time,
         )
-        standards = Standards(whitelist, settings.retention)
-        report = verify(pipeline, self.schema, selection, standards, _FILES_AT_ONCE)
+        options = VerifyOptions(whitelist, settings.retention)
+        report = verify(pipeline, self.schema, selection, options, _FILES_AT_ONCE)
         if not (last and last.result == result_of(report)):
             last = Reports(pipeline.dest).add(selection, pipeline.clock.now(), report, whitelist.version)
         log = self.telemetry.logger.error if last.result == "failed" else self.telemetry.logger.info

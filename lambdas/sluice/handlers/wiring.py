@@ -12,17 +12,17 @@ from sluice import aws
 from sluice.audit.healing import HealingRouting
 from sluice.audit.routing import TenantRouting
 from sluice.aws.queues import Queue
-from sluice.config import DESCRIPTORS_FILE, RULES_FOLDER, SPEAKERS_FILE, Role, RouteSettings, Settings
+from sluice.config import DESCRIPTORS_FILE, PRODUCERS_FILE, RULES_FOLDER, Role, RouteSettings, Settings
 from sluice.core import layout
 from sluice.core.clock import Clock
 from sluice.engine.runner import Pipeline
 from sluice.formats.protobuf.schema import Schema
-from sluice.handlers.dispatch import Worker
-from sluice.handlers.function import Function
+from sluice.handlers.dispatch import Dispatcher
+from sluice.handlers.function import QueueHandler
 from sluice.handlers.telemetry import Telemetry
 from sluice.sinks.firehose import Stream
 from sluice.storage import Storage
-from sluice.tenants.producers import Speakers
+from sluice.tenants.producers import ProducerPermissions
 
 if TYPE_CHECKING:
     from mypy_boto3_firehose import FirehoseClient
@@ -42,13 +42,19 @@ def build_function(
     glue: Callable[[], "GlueClient"] = aws.glue,
     clock: Clock | None = None,
 ) -> Callable[[dict[str, Any], LambdaContext], dict[str, Any]]:
-    """`asset` is the folder with the schema, the speakers and any rules."""
+    """`asset` is the folder with the schema, the producer_permissions and any rules."""
     schema = Schema((asset / DESCRIPTORS_FILE).read_bytes(), settings.schema)
-    speakers = msgspec.json.decode((asset / SPEAKERS_FILE).read_bytes(), type=Speakers)
+    producer_permissions = msgspec.json.decode(
+        (asset / PRODUCERS_FILE).read_bytes(), type=ProducerPermissions
+    )
     storage, central = Storage(s3, settings.encryption), settings.central_url
     telemetry, clock = Telemetry(settings.function_name(role)), clock or Clock()
     pipeline = Pipeline(
-        storage, storage.folder(central), TenantRouting(schema), clock=clock, speakers=speakers
+        storage,
+        storage.folder(central),
+        TenantRouting(schema),
+        clock=clock,
+        producer_permissions=producer_permissions,
     )
     if role == "verify":
         from sluice.handlers.verifier import Verifier
@@ -59,7 +65,7 @@ def build_function(
         pipeline = replace(pipeline, stream=stream)
     route = settings.routes[0] if role == "route" else None
     if route is None:
-        worker = Worker(
+        worker = Dispatcher(
             pipeline, central, central + layout.SOURCES, HealingRouting(schema, pipeline.receipts)
         )
     elif route.rules:
@@ -67,7 +73,7 @@ def build_function(
     else:
         worker = _template_worker(settings, route, storage, schema)
     history_ends = None if role == "backfill" else settings.start_time  # A command may ask for history.
-    return Function(
+    return QueueHandler(
         replace(worker, pipeline=replace(worker.pipeline, clock=clock), history_ends=history_ends),
         settings.whitelist_url if route is None or route.whitelist else None,
         Queue(sqs, settings.queue_name(role)),
@@ -76,16 +82,18 @@ def build_function(
     )
 
 
-def _template_worker(settings: Settings, route: RouteSettings, storage: Storage, schema: Schema) -> Worker:
+def _template_worker(
+    settings: Settings, route: RouteSettings, storage: Storage, schema: Schema
+) -> Dispatcher:
     from sluice.router.job import route_pipeline
 
     pipeline = route_pipeline(storage, settings, route, schema)
-    return Worker(pipeline, settings.central_url, settings.source_url(route))
+    return Dispatcher(pipeline, settings.central_url, settings.source_url(route))
 
 
 def _ingest_worker(
     settings: Settings, route: RouteSettings, storage: Storage, rules: Path, glue: Callable[[], "GlueClient"]
-) -> Worker:
+) -> Dispatcher:
     from sluice.ingest.job import ingest_pipeline, places
     from sluice.ingest.rego.engine import Rules
     from sluice.ingest.routing import RuleRouting
@@ -96,4 +104,4 @@ def _ingest_worker(
     catalog = Catalog(storage.folder(central), GluePublisher(glue, settings))
     routing = RuleRouting(Rules(rules), catalog, places())
     pipeline = ingest_pipeline(storage, storage.folder(central + route.own_folder), routing)
-    return Worker(pipeline, central, settings.source_url(route), wants=routing.schemas_for)
+    return Dispatcher(pipeline, central, settings.source_url(route), wants=routing.schemas_for)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from sluice.aws.queues import Queue
 from sluice.config import Settings
 from sluice.core import layout
-from sluice.core.concurrency import overlapped
+from sluice.core.concurrency import map_concurrently
 from sluice.core.errors import SluiceError
 from sluice.engine.discovery import Selection, receipt_entries
 from sluice.engine.runner import Pipeline
@@ -32,7 +32,7 @@ class Backlog(NamedTuple):
     dead_letters: int
 
 
-class Held(NamedTuple):
+class QuarantineStatus(NamedTuple):
     """What a quarantine folder holds."""
 
     objects: int
@@ -46,7 +46,7 @@ class Status:
     whitelist: Whitelist | SluiceError
     since: datetime  # Later than was asked for, if there were too many receipts.
     recent: Summary
-    quarantines: dict[str, Held]
+    quarantines: dict[str, QuarantineStatus]
     hours: dict[datetime, Verdict | None]
 
 
@@ -71,7 +71,7 @@ def _recent(pipeline: Pipeline, since: datetime) -> tuple[datetime, Summary]:
     entries = receipt_entries(pipeline.dest, Selection((pipeline.dest.url(),), since))
     newest = heapq.nlargest(MAX_RECEIPTS, entries, key=lambda entry: entry[1])
     since, summary = newest[-1][1] if len(newest) == MAX_RECEIPTS else since, Summary()
-    for stored in overlapped(lambda entry: _or_problem(pipeline.receipts.get, entry[0]), newest):
+    for stored in map_concurrently(lambda entry: _or_problem(pipeline.receipts.get, entry[0]), newest):
         if isinstance(stored, SluiceError):
             summary.failures.append(str(stored))
         elif (
@@ -84,12 +84,12 @@ def _recent(pipeline: Pipeline, since: datetime) -> tuple[datetime, Summary]:
     return since, summary
 
 
-def _held(store: Store, folder: str) -> Held | None:
+def _held(store: Store, folder: str) -> QuarantineStatus | None:
     if not (entries := list(store.entries(folder))):
         return None
     key, modified = max(entries, key=lambda entry: entry.modified)
     reason = _or_problem(lambda key: next((entry.reason for entry in read_quarantine(store, [key])), ""), key)
-    return Held(len(entries), modified, str(reason))
+    return QuarantineStatus(len(entries), modified, str(reason))
 
 
 def _or_problem(read: Callable[[str], T], name: str) -> T | SluiceError:

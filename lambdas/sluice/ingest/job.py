@@ -8,10 +8,10 @@ from pathlib import Path
 
 from sluice.core import layout
 from sluice.core.counts import Tally
-from sluice.core.records import Routed
+from sluice.core.records import PlacedBatch
 from sluice.engine.discovery import Selection, sources
-from sluice.engine.runner import Pipeline, total_of, up_to_quarantine_limit
-from sluice.engine.summary import Summary, or_failure
+from sluice.engine.runner import Pipeline, count_only, up_to_quarantine_limit
+from sluice.engine.summary import Summary, result_or_error
 from sluice.ingest.routing import RuleRouting
 from sluice.sinks.objects import ObjectSink
 from sluice.sinks.quarantine import Quarantine, read_quarantine
@@ -61,7 +61,7 @@ class Ingest:
         for source in list(sources(self.storage, self.state, selection)):
             if source.url.startswith(tables):
                 continue
-            if failure := or_failure(partial(self._load, source), source.url):
+            if failure := result_or_error(partial(self._load, source), source.url):
                 self.summary.failures.append(str(failure))
         return self.summary
 
@@ -123,9 +123,9 @@ class Ingest:
     def _pass(self, source: Source, routing: RuleRouting) -> Tally:
         pipeline = ingest_pipeline(self.storage, self.state, routing)
         stream = up_to_quarantine_limit(pipeline.route(source, frozenset()))
-        return total_of(self._noted(stream)) if self._is_dry else pipeline.store_all(source, stream)
+        return count_only(self._noted(stream)) if self._is_dry else pipeline.store_all(source, stream)
 
-    def _noted(self, stream: Iterator[Routed]) -> Iterator[Routed]:
+    def _noted(self, stream: Iterator[PlacedBatch]) -> Iterator[PlacedBatch]:
         for routed in stream:
             for folder, lines in routed.folders.items():
                 self.destinations[folder] += sum(line.count(b"\n") + 1 for line in lines.values())

@@ -8,17 +8,17 @@ from functools import cached_property
 
 import msgspec
 
-from sluice.core.counts import ANY_PAIR, Load, Tally
+from sluice.core.counts import ANY_PAIR, TableLoad, Tally
 from sluice.core.errors import SluiceError, quoted
 from sluice.core.fingerprint import Fingerprint
-from sluice.core.records import BadRecord, Batch, Lines, Reject, Routed
+from sluice.core.records import BadRecord, Batch, Lines, PlacedBatch, Reject
 from sluice.core.times import rfc3339
 from sluice.formats.framing import Frames
 from sluice.formats.inflate import Content
 from sluice.formats.readers import json_reader
 from sluice.ingest.rego.engine import Rules
 from sluice.ingest.tables.catalog import MAX_TABLES, Catalog
-from sluice.ingest.tables.rows import Row, Table
+from sluice.ingest.tables.rows import Table, TableRow
 from sluice.storage import Conflict, Source
 
 _ATTEMPTS = 50  # Each lost race means that another worker's change went in.
@@ -64,13 +64,15 @@ class RuleRouting:
                 )
         return sorted({choice.schema for choice in chosen})
 
-    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> Routed:
+    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
         schemas, rows, rejects = self.schemas_for(source), {}, dict(batch.rejects)
         for position, raw in batch.records.items():
             try:
                 record = _JSON.decode(raw)
                 made = [
-                    Row.of(result) for schema in schemas for result in self.rules.evaluate(schema, record)
+                    TableRow.of(result)
+                    for schema in schemas
+                    for result in self.rules.evaluate(schema, record)
                 ]
                 if position in self.missed_them and any(row.table in self.already_loaded for row in made):
                     raise BadRecord(self.missed_them[position])
@@ -99,7 +101,7 @@ class _Fitting:
     rejects: dict[int, Reject]
     tables: dict[str, Table] = field(default_factory=dict)
 
-    def run(self, rows: dict[int, list[Row]], left_out: Set[str]) -> Routed:
+    def run(self, rows: dict[int, list[TableRow]], left_out: Set[str]) -> PlacedBatch:
         folders: defaultdict[str, Lines] = defaultdict(dict)
         outcomes, loaded = Counter[bool](), Counter[str]()
         for position, made in rows.items():
@@ -120,11 +122,11 @@ class _Fitting:
             read=outcomes.total(),
             forwarded=+Counter({ANY_PAIR: outcomes[True]}),
             dropped=+Counter({ANY_PAIR: outcomes[False]}),
-            tables={name: Load(self.tables[name].id, count) for name, count in loaded.items()},
+            tables={name: TableLoad(self.tables[name].id, count) for name, count in loaded.items()},
         )
-        return Routed(self.batch, folders, self.rejects, tally)
+        return PlacedBatch(self.batch, folders, self.rejects, tally)
 
-    def _place(self, rows: list[Row]) -> dict[str, list[bytes]]:
+    def _place(self, rows: list[TableRow]) -> dict[str, list[bytes]]:
         grown, placed = dict(self.tables), defaultdict(list)
         for row in rows:
             table = (
@@ -139,7 +141,7 @@ class _Fitting:
         self.tables = grown
         return placed
 
-    def _new_table(self, row: Row, in_batch: Set[str]) -> Table:
+    def _new_table(self, row: TableRow, in_batch: Set[str]) -> Table:
         if len({row.table, *in_batch, *self.catalog.names()}) > MAX_TABLES:
             raise BadRecord(f"the destination would have more than the limit of {MAX_TABLES} tables")
         return Table.for_row(row)

@@ -7,14 +7,14 @@ from sluice.engine.runner import Pipeline
 from sluice.formats.protobuf.messages import Messages
 from sluice.router.golang.time import RFC3339_NANO
 from sluice.router.options import RouteOptions
-from sluice.router.outputs import Outlets
-from sluice.router.plan import Plan
+from sluice.router.outputs import RouteOutputs
+from sluice.router.plan import RoutePlan
 from sluice.storage import Storage
 
 _EXTENSIONS = {"json": ".json", "csv": ".csv", "cloudfront": ".log"}  # Of records that are copied.
 
 
-def plan_of(route: RouteSettings, messages: Messages) -> Plan:
+def plan_of(route: RouteSettings, messages: Messages) -> RoutePlan:
     try:
         options = RouteOptions(
             key_prefix=route.template,
@@ -30,7 +30,7 @@ def plan_of(route: RouteSettings, messages: Messages) -> Plan:
             csv_quotes=route.csv_quotes,
         )
         pair_fields = (route.tenant_field, route.landscape_field) if route.whitelist else None
-        return Plan(options, messages if route.format == "protobuf" else None, pair_fields)
+        return RoutePlan(options, messages if route.format == "protobuf" else None, pair_fields)
     except SluiceError as error:
         raise SluiceError(f"route {route.name}: {error}") from None
 
@@ -43,5 +43,5 @@ def route_pipeline(
     state = storage.folder(settings.central_url + route.own_folder)
     extension = ".json" if plan.options.rewrites else _EXTENSIONS[route.format]
     quarantine = storage.folder(state.url(layout.QUARANTINE))
-    outlets = Outlets(plan.options, dest, quarantine, lambda source: source.id + extension)
+    outlets = RouteOutputs(plan.options, dest, quarantine, lambda source: source.id + extension)
     return Pipeline(storage, state, plan.routing(dest, outlets.longest_name), outlets=outlets)

@@ -29,7 +29,7 @@ def original_name(url: str, *, keep: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Outlets:
+class RouteOutputs:
     options: RouteOptions
     dest: Store
     quarantine: Store | None

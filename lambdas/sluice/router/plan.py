@@ -29,7 +29,7 @@ from sluice.tenants.names import BadName, pair_of
 _json = msgspec.json.Encoder(decimal_format="number", order="sorted")
 
 
-class Plan:
+class RoutePlan:
     def __init__(
         self,
         options: RouteOptions,

@@ -6,15 +6,15 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from sluice.core import layout
-from sluice.core.concurrency import overlapped
+from sluice.core.concurrency import map_concurrently
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
 from sluice.engine.runner import Pipeline, up_to_quarantine_limit
-from sluice.engine.summary import Summary, or_failure
+from sluice.engine.summary import Summary, result_or_error
 from sluice.formats.protobuf.messages import Messages
 from sluice.router.options import RouteOptions
-from sluice.router.outputs import ROUTED_FROM, Outlets, original_name
-from sluice.router.plan import Plan
+from sluice.router.outputs import ROUTED_FROM, RouteOutputs, original_name
+from sluice.router.plan import RoutePlan
 from sluice.sinks.files import Written
 from sluice.state.outputs import take_output
 from sluice.storage import NotFound, Source, Storage, is_s3, url_of
@@ -33,7 +33,7 @@ class Router:
         on_written: Callable[[Written], None] = lambda written: None,
     ) -> None:
         self.summary = Summary()
-        self._storage, self._options, self._plan = storage, options, Plan(options, messages)
+        self._storage, self._options, self._plan = storage, options, RoutePlan(options, messages)
         self._on_written = on_written
         self._dest = storage.folder(dest)
         self._quarantine = storage.folder(options.quarantine or self._dest.url(layout.QUARANTINE))
@@ -45,14 +45,14 @@ class Router:
         """Lists every location first, so that the run never reads what it writes."""
         found: dict[Source, str] = {}
         for location in locations:
-            listing = or_failure(partial(self._find, location), location)
+            listing = result_or_error(partial(self._find, location), location)
             if isinstance(listing, SluiceError):
                 self.summary.failures.append(str(listing))
             else:
                 found |= listing
         self._sources = {source.url for source in found}
         for source, spelled in found.items():
-            if failure := or_failure(partial(self.route, source, spelled), source.url):
+            if failure := result_or_error(partial(self.route, source, spelled), source.url):
                 self.summary.failures.append(str(failure))
         return self.summary
 
@@ -66,7 +66,7 @@ class Router:
         """`spelled` is the form of the source's URL that its objects are named after."""
         options, name = self._options, original_name(spelled, keep=self._options.keep_original_name)
         kept = None if options.discard or options.no_put else self._quarantine
-        outlets = Outlets(options, self._dest, kept, lambda _: name, self._reserve, self._count)
+        outlets = RouteOutputs(options, self._dest, kept, lambda _: name, self._reserve, self._count)
         sink, quarantine = outlets(source)
         routing = self._plan.routing(self._dest, outlets.longest_name)
         pipeline = Pipeline(
@@ -108,7 +108,7 @@ class Router:
             raise NotFound(f"there is nothing at {location}")
         own = self._own_folders(url)
         others = [source for source in listed if not source.url.startswith(own)]
-        routed = overlapped(self._was_routed, others)
+        routed = map_concurrently(self._was_routed, others)
         sources = [source for source, was_routed in zip(others, routed, strict=True) if not was_routed]
         self.summary.skipped += len(listed) - len(sources)
         return {source: source.url for source in sources}

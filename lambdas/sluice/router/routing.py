@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from sluice.core.counts import ANY_PAIR, Tally
 from sluice.core.fingerprint import Fingerprint
-from sluice.core.records import BadRecord, Batch, Lines, Record, Reject, Routed
+from sluice.core.records import BadRecord, Batch, Lines, PlacedBatch, Record, Reject
 from sluice.formats.framing import Frames
 from sluice.formats.inflate import Content
 from sluice.formats.readers import Reader
@@ -37,7 +37,7 @@ class KeyRouting:
     def frames(self, content: Content) -> Frames:
         return self.reader.frames(content)
 
-    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> Routed:
+    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
         raws, rejects = batch.records, dict(batch.rejects)
 
         def reject(position: int, why: object) -> None:
@@ -70,7 +70,7 @@ class KeyRouting:
         written = [*chain.from_iterable(filled.values())]
         forwarded = Counter(map(pair_at.get, written, repeat(ANY_PAIR)))
         tally = Tally(read=len(written) + dropped.total(), forwarded=forwarded, dropped=dropped)
-        return Routed(batch, filled, rejects, tally)
+        return PlacedBatch(batch, filled, rejects, tally)
 
 
 def clean_folder(text: str) -> str:

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError, quoted
 from sluice.core.fingerprint import Fingerprint, digest
-from sluice.core.records import BadRecord, Lines, Record, Routed
+from sluice.core.records import BadRecord, Lines, PlacedBatch, Record
 from sluice.engine.runner import Pipeline
 from sluice.formats import readers
 from sluice.router.golang.time_parser import TimeParser
 from sluice.router.routing import KeyRouting, check_key, clean_folder
-from sluice.router.sort_task import Pattern, Task
+from sluice.router.sort_task import KeyPattern, SortTask
 from sluice.sinks.files import FileSink, Written
 from sluice.sinks.quarantine import Quarantine
 from sluice.state.outputs import take_output
@@ -60,7 +60,7 @@ class _Shared:
 
 class Sorter:
     def __init__(
-        self, storage: Storage, task: Task, start: datetime, quarantine: str | None, state: str | None
+        self, storage: Storage, task: SortTask, start: datetime, quarantine: str | None, state: str | None
     ):
         self._storage, self._task, self._start, self._has_state = storage, task, start, bool(state)
         self._dest, self._parse_time = storage.folder(task.dest), TimeParser(task.date_format)
@@ -96,7 +96,7 @@ class Sorter:
 
     def _groups(self, sources: list[Source]) -> list[list[Source]]:
         """The sources to read, in groups whose outputs are written together."""
-        sharing: defaultdict[Pattern, list[Source]] = defaultdict(list)
+        sharing: defaultdict[KeyPattern, list[Source]] = defaultdict(list)
         for source in sources:
             sharing[self._task.pattern(source.url, self._start)].append(source)
         if not self._has_state:
@@ -116,7 +116,7 @@ class Sorter:
         self._result.bad += tally.quarantined
         return tally
 
-    def _checked(self, stream: Iterable[Routed], of_source: str) -> Iterator[Routed]:
+    def _checked(self, stream: Iterable[PlacedBatch], of_source: str) -> Iterator[PlacedBatch]:
         for routed in stream:
             for position, reject in sorted(routed.rejects.items()):
                 if reject.kind == "rest" or not self._result.bad_word:

@@ -31,7 +31,7 @@ _DATED_FOLDER = re.compile(r"/([0-9]{4})/([0-9]{2})(?:/([0-9]{2})(?:/([0-9]{2}))
 
 
 @dataclass(frozen=True)
-class Task:
+class SortTask:
     source: str
     date_field: str
     date_format: str
@@ -42,7 +42,7 @@ class Task:
     ignored: tuple[str, ...]
 
     @classmethod
-    def parse(cls, text: str) -> "Task":
+    def parse(cls, text: str) -> "SortTask":
         path, _, query = _info(text.strip()).partition("?")
         given = {name.lower().replace("_", "-"): value for name, value in reversed(parse_qsl(query))}
         for name in ("date-field", "dest-template"):
@@ -83,7 +83,7 @@ class Task:
     def names_the_run(self) -> bool:
         return "{TS}" in self.template.upper()
 
-    def pattern(self, source_url: str, start: datetime) -> "Pattern":
+    def pattern(self, source_url: str, start: datetime) -> "KeyPattern":
         parts = _TOKEN.split(self.template)
         folder, _, name = source_url.rpartition("/")
         fixed = {"TS": f"{start:%Y%m%dT%H%M%S}", "SRC_FILE": name, "SRC_TS": _source_time(f"{folder}/", name)}
@@ -98,11 +98,11 @@ class Task:
                 raise SluiceError(
                     f"{source_url} has no time in its name or folder for {{SRC_TS}}; try {{SRC_FILE}}"
                 )
-        return Pattern(tuple(texts), tuple(layouts))
+        return KeyPattern(tuple(texts), tuple(layouts))
 
 
 @dataclass(frozen=True)
-class Pattern:
+class KeyPattern:
     """A template with only a record's time left to fill in."""
 
     texts: tuple[str, ...]

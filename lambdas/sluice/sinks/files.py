@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from sluice.core.concurrency import REQUESTS_AT_ONCE, overlapped
+from sluice.core.concurrency import REQUESTS_AT_ONCE, map_concurrently
 from sluice.core.errors import SluiceError
-from sluice.core.records import Lines, Row
+from sluice.core.records import Lines, TextRow
 from sluice.sinks.spool import Spool, body_of
 from sluice.storage import Headers, Store
 
@@ -57,7 +57,7 @@ class FileSink:
     def add(self, folder: str, lines: Lines) -> None:
         rest = iter(lines.values())
         while part := list(islice(rest, self._room_in(folder))):
-            batch = self._batch(folder, part[0].header if isinstance(part[0], Row) else b"")
+            batch = self._batch(folder, part[0].header if isinstance(part[0], TextRow) else b"")
             batch.lines += len(part)
             self._spool.append(batch.name, self.separator.join([*part, b""]))
             if batch.lines == self.batch_size:
@@ -94,7 +94,7 @@ class FileSink:
 
     def _write_full(self) -> None:
         named = [(self.key_of(batch.folder, batch.number), batch) for batch in self._full]
-        for written in overlapped(self._write, named, min(len(named), self.max_uploads)):
+        for written in map_concurrently(self._write, named, min(len(named), self.max_uploads)):
             self.on_written(written)
         self._full.clear()
 

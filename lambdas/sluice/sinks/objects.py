@@ -3,7 +3,7 @@
 from array import array
 from collections import defaultdict
 
-from sluice.core.concurrency import REQUESTS_AT_ONCE, overlapped
+from sluice.core.concurrency import REQUESTS_AT_ONCE, map_concurrently
 from sluice.core.layout import object_name
 from sluice.core.records import Lines
 from sluice.sinks.spool import Spool, body_of
@@ -25,7 +25,9 @@ class ObjectSink:
 
     def flush(self) -> list[str]:
         """Returns the keys written."""
-        keys = list(overlapped(self._write, self._positions, min(len(self._positions), REQUESTS_AT_ONCE)))
+        keys = list(
+            map_concurrently(self._write, self._positions, min(len(self._positions), REQUESTS_AT_ONCE))
+        )
         self._positions.clear()
         self._spool.clear()
         return keys

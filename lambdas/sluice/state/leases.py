@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from sluice.core.clock import Clock
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
-from sluice.state.receipts import Holder, Receipt, Receipts, Tagged
+from sluice.state.receipts import LeaseHolder, Receipt, Receipts, StoredReceipt
 from sluice.storage import Conflict
 
 SAVE_EVERY_SECONDS = 30
-LEASE = timedelta(minutes=5)  # For a worker with no fixed end. Each save renews it.
+LEASE_DURATION = timedelta(minutes=5)  # For a worker with no fixed end. Each save renews it.
 
 
 class Busy(SluiceError):
@@ -31,15 +31,17 @@ class Stalled(SluiceError):
 
 
 @dataclass(frozen=True)
-class Terms:
+class LeasePolicy:
     """How a worker holds its claims. The defaults suit a command that a person runs."""
 
     until: float | None = None  # When the worker is sure to have ended.
     max_stalls: int | None = None
 
 
-class Claim:
-    def __init__(self, receipts: Receipts, clock: Clock, terms: Terms, receipt: Receipt, tag: str | None):
+class Lease:
+    def __init__(
+        self, receipts: Receipts, clock: Clock, terms: LeasePolicy, receipt: Receipt, tag: str | None
+    ):
         self._receipts, self._clock, self._terms = receipts, clock, terms
         self._token = uuid.uuid4().hex
         self._tag = tag
@@ -49,7 +51,7 @@ class Claim:
         self._save()
 
     @classmethod
-    def take(cls, receipts: Receipts, clock: Clock, terms: Terms, blank: Receipt) -> "Claim | Receipt":
+    def take(cls, receipts: Receipts, clock: Clock, terms: LeasePolicy, blank: Receipt) -> "Lease | Receipt":
         """A claim on `blank`'s source, or its receipt if it is finished."""
         try:
             return cls(receipts, clock, terms, replace(blank), None)  # Most sources are new.
@@ -88,9 +90,11 @@ class Claim:
 
     def _save(self) -> None:
         if self._terms.until:
-            holder = Holder(self._token, datetime.fromtimestamp(self._terms.until, UTC))
+            holder = LeaseHolder(self._token, datetime.fromtimestamp(self._terms.until, UTC))
         else:  # Name the process, so that a rerun need not wait out the lease of a dead one.
-            holder = Holder(self._token, self._clock.now() + LEASE, socket.gethostname(), os.getpid())
+            holder = LeaseHolder(
+                self._token, self._clock.now() + LEASE_DURATION, socket.gethostname(), os.getpid()
+            )
         self._put(replace(self.receipt, holder=holder))
         self._saved_at = self._clock.time()
 
@@ -101,14 +105,14 @@ class Claim:
             raise Busy(f"{receipt.source.url} was taken by another worker") from None
 
 
-def forgive(receipts: Receipts, source_id: str) -> None:
+def reset_attempts(receipts: Receipts, source_id: str) -> None:
     """Gives a dead-lettered source its attempts back, for when its message returns."""
     match receipts.get(source_id):
-        case Tagged(receipt, tag) if receipt.stalls:
+        case StoredReceipt(receipt, tag) if receipt.stalls:
             receipts.put(replace(receipt, stalls=0), tag)
 
 
-def _seconds_held(holder: Holder, clock: Clock) -> float:
+def _seconds_held(holder: LeaseHolder, clock: Clock) -> float:
     if holder.pid and holder.host == socket.gethostname():
         try:
             os.kill(holder.pid, 0)  # Signal 0 only asks whether the process exists.

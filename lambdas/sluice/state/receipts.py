@@ -17,7 +17,7 @@ FORMAT = 1
 HEALING = "firehose-errors"  # The framing of a source that is one of Firehose's error objects.
 
 
-class Holder(Struct, frozen=True, omit_defaults=True):
+class LeaseHolder(Struct, frozen=True, omit_defaults=True):
     """Who holds a claim. The token makes each attempt's receipt, and so its ETag, unlike any other."""
 
     token: str
@@ -26,7 +26,7 @@ class Holder(Struct, frozen=True, omit_defaults=True):
     pid: int | None = None
 
 
-class Writing(Struct, frozen=True):
+class LaterWrite(Struct, frozen=True):
     """Under which settings a pair's lines were made, and when the last was written."""
 
     lines: str
@@ -42,14 +42,14 @@ class Receipt(Tally, kw_only=True):
     whitelist: str  # The version that the first attempt read.
     buffer_seconds: int = 0  # How long Firehose may hold the lines; 0 if they were written directly.
     finished: datetime | None = None
-    holder: Holder | None = None
+    holder: LeaseHolder | None = None
     stalls: int = 0  # Attempts since the checkpoint last moved.
     pinned: tuple[str, ...] = ()  # That whitelist's pairs, kept until the end so that every attempt agrees.
     backfilling: tuple[str, ...] = ()  # Dropped pairs whose lines a backfill may have begun to write.
-    written_later: dict[str, Writing] = {}  # noqa: RUF012 (msgspec copies it). By a backfill or a redrive.
+    written_later: dict[str, LaterWrite] = {}  # noqa: RUF012 (msgspec copies it). By a backfill or a redrive.
 
-    def writing_of(self, pair: str) -> Writing:
-        return self.written_later.get(pair) or Writing(
+    def writing_of(self, pair: str) -> LaterWrite:
+        return self.written_later.get(pair) or LaterWrite(
             self.settings.lines, self.finished or self.source.arrived
         )
 
@@ -89,7 +89,7 @@ class Receipt(Tally, kw_only=True):
     def _add_later(self, tally: Tally, settings: Fingerprint, now: datetime) -> None:
         for pair in (pair for pair, count in tally.forwarded.items() if count):
             is_mixed = self.forwarded.get(pair) and self.writing_of(pair).lines != settings.lines
-            self.written_later[pair] = Writing(MIXED if is_mixed else settings.lines, now)
+            self.written_later[pair] = LaterWrite(MIXED if is_mixed else settings.lines, now)
         self.add(tally)
 
     def may_have_dropped(self, pair: str) -> bool:
@@ -97,7 +97,7 @@ class Receipt(Tally, kw_only=True):
         return pair in self.dropped or (self.dropped_unnamed > 0 and pair not in self.forwarded)
 
 
-class Tagged(NamedTuple):
+class StoredReceipt(NamedTuple):
     receipt: Receipt
     tag: str
 
@@ -110,13 +110,13 @@ class Receipts:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def get(self, source_id: str) -> Tagged | None:
+    def get(self, source_id: str) -> StoredReceipt | None:
         key = receipt_key(source_id)
         try:
             data, tag = self._store.get(key)
             if (version := msgspec.json.decode(data, type=_Format).format) != FORMAT:
                 raise SluiceError(f"{self._store.url(key)} has format {version}; upgrade Sluice to read it")
-            return Tagged(msgspec.json.decode(data, type=Receipt), tag)
+            return StoredReceipt(msgspec.json.decode(data, type=Receipt), tag)
         except NotFound:
             return None
         except msgspec.DecodeError as error:

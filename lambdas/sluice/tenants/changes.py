@@ -7,7 +7,7 @@ from sluice.tenants.whitelist import MAX_BYTES, Whitelist, WhitelistError
 
 
 @dataclass(frozen=True)
-class Change:
+class WhitelistChange:
     """A new list, set against the one in force at the moment that it was read."""
 
     storage: Storage
@@ -19,7 +19,7 @@ class Change:
     old_tag: str | None
 
     @classmethod
-    def plan(cls, storage: Storage, file: str, location: str) -> "Change":
+    def plan(cls, storage: Storage, file: str, location: str) -> "WhitelistChange":
         folder, name = storage.file(file)
         with folder.open(name) as opened:
             data = opened.read(MAX_BYTES + 1)

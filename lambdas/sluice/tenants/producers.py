@@ -14,11 +14,11 @@ def account_of(source: Source) -> str:
     return source.url.rpartition("/")[2][:12]
 
 
-class Speakers(Struct, frozen=True):
+class ProducerPermissions(Struct, frozen=True):
     tenants: dict[str, tuple[str, ...]] = {}  # By account. One that is not here may speak for any.
 
     @classmethod
-    def of(cls, lists: Iterable[tuple[str, Iterable[str]]]) -> "Speakers":
+    def of(cls, lists: Iterable[tuple[str, Iterable[str]]]) -> "ProducerPermissions":
         tenants: dict[str, tuple[str, ...]] = {}
         for account, names in lists:
             tenants[account] = _joined(tenants.get(account, ()), map(str.lower, names))
@@ -37,7 +37,7 @@ class Speakers(Struct, frozen=True):
         return {pair for pair in pairs if tenants is None or tenant_of(pair) in tenants}
 
 
-ANYONE = Speakers()
+UNRESTRICTED = ProducerPermissions()
 
 
 def _joined(some: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:

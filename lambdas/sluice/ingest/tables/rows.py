@@ -34,7 +34,7 @@ class _RuleResult(Struct):
     partition: Partitioning | Literal[""] | None = None
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     table: str  # dataset/table, in lower case.
     id: str
     time: str
@@ -42,7 +42,7 @@ class Row(NamedTuple):
     partition: Partitioning
 
     @classmethod
-    def of(cls, result: object) -> "Row":
+    def of(cls, result: object) -> "TableRow":
         try:
             given = msgspec.convert(result, _RuleResult)
         except msgspec.ValidationError as error:
@@ -74,7 +74,7 @@ class Table(Struct, frozen=True, kw_only=True):
     data: Column
 
     @classmethod
-    def for_row(cls, row: Row) -> "Table":
+    def for_row(cls, row: TableRow) -> "Table":
         year = int(row.time[:4])
         return cls(
             id=uuid.uuid4().hex[:12],
@@ -88,11 +88,11 @@ class Table(Struct, frozen=True, kw_only=True):
         keys: tuple[str, ...] = get_args(Partitioning)
         return keys[: keys.index(self.partition) + 1]
 
-    def folder_of(self, row: Row) -> str:
+    def folder_of(self, row: TableRow) -> str:
         times = "".join(f"{key}={row.time[layout.TIME_PARTS[key]]}/" for key in self.partition_keys)
         return f"{layout.TABLES}{row.table}/{times}"
 
-    def holding(self, row: Row) -> tuple["Table", Record]:
+    def holding(self, row: TableRow) -> tuple["Table", Record]:
         """This table, grown if need be, and the row's data as it is stored."""
         column, data = fit(self.data, row.data, "data")
         if column is not self.data and sum(1 for _ in column.paths()) > MAX_COLUMNS:
