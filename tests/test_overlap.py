@@ -108,7 +108,7 @@ def test_files_that_inflate_to_much_are_downloaded_together_but_delivered_in_tur
 
 
 def test_a_file_is_converted_while_its_first_lines_are_sent(deployed, monkeypatch):
-    records, route = activities(60, resource="x" * 100_000), TenantRouting.route
+    records, route = activities(60, resource="x" * 100_000), TenantRouting.__call__
     sending, converted = threading.Event(), threading.Event()
 
     def route_last_batch_during_a_call(self, batch, *rest):
@@ -123,7 +123,7 @@ def test_a_file_is_converted_while_its_first_lines_are_sent(deployed, monkeypatc
             assert converted.wait(PATIENCE)
         return proceed()
 
-    monkeypatch.setattr(TenantRouting, "route", route_last_batch_during_a_call)
+    monkeypatch.setattr(TenantRouting, "__call__", route_last_batch_during_a_call)
     deployed.intercept = hold_the_call
     deployed.upload(records)
     assert deployed.live.poll() == []

@@ -49,7 +49,7 @@ messages = st.recursive(
 
 
 def lines_with_raw(records):
-    routed = TenantRouting(NESTED).route(Batch(dict(enumerate(records))), SOURCE, {"a/b"})
+    routed = TenantRouting(NESTED)(Batch(dict(enumerate(records))), SOURCE, {"a/b"})
     (lines,) = routed.folders.values()
     with_raw = [position for position, line in lines.items() if "_raw" in json.loads(line)]
     assert routed.tally.unknown_fields == len(with_raw)

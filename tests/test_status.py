@@ -2,11 +2,11 @@
 
 import boto3
 import pytest
+from sluice.pipeline import Pipeline
 
 from sluice.audit.routing import TenantRouting
 from sluice.config import SchemaSettings
 from sluice.core.errors import SluiceError
-from sluice.engine.runner import Pipeline
 from sluice.formats.protobuf.compiler import load_schema
 from sluice.health.probe import Probe
 from sluice.storage import Storage

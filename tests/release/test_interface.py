@@ -18,10 +18,11 @@ NAMES = {
 }
 
 
-def takes(function, parameters):
+def takes(function, parameters, is_member):
     """Whether the fullest and the barest released calls, by position and by keyword, still fit."""
     signature = inspect.signature(function)
-    signature = signature.replace(parameters=[p for p in signature.parameters.values() if p.name != "self"])
+    if is_member and inspect.isfunction(function):
+        signature = signature.replace(parameters=[*signature.parameters.values()][1:])  # The object itself.
     renamed = getattr(function.__init__ if inspect.isclass(function) else function, "old_keywords", {})
 
     def keywords(names):
@@ -44,7 +45,7 @@ def broken_names(module, names):
         if not hasattr(holder, member):
             if not any(member in inspect.get_annotations(base) for base in getattr(holder, "__mro__", ())):
                 yield f"{name} is gone"
-        elif parameters is not None and not takes(getattr(holder, member), parameters):
+        elif parameters is not None and not takes(getattr(holder, member), parameters, bool(owner)):
             yield f"{name} no longer takes {parameters}"
 
 

@@ -10,9 +10,10 @@ from sluice.core.concurrency import map_concurrently
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError, quoted
 from sluice.engine.discovery import SourceWithReceipt
-from sluice.engine.runner import Pipeline
+from sluice.engine.job import Outcome
+from sluice.engine.runner import Runner
 from sluice.engine.summary import Summary, result_or_error
-from sluice.state.amendments import amend
+from sluice.state.amendments import add_backfill, amend
 from sluice.state.receipts import Receipt
 from sluice.storage import Source
 from sluice.tenants.names import landscape_of, tenant_of
@@ -30,93 +31,81 @@ def pairs_to_backfill(whitelist: Whitelist, tenant: str, landscape: str | None) 
 
 
 def candidates(
-    pipeline: Pipeline, pairs: Set[str], cases: Iterable[SourceWithReceipt], summary: Summary
+    runner: Runner, pairs: Set[str], found: Iterable[SourceWithReceipt], summary: Summary
 ) -> Iterator[SourceWithReceipt]:
     """The sources in which these pairs were dropped, may have been, or are being dropped right now."""
     unprocessed = forbidden = 0
-    for source, receipt in cases:
+    for source, receipt in found:
         if receipt is None:
             unprocessed += 1
-        elif _owed(pipeline, receipt, pairs) if receipt.finished else pairs - set(receipt.pinned):
+        elif _owed(runner, receipt, pairs) if receipt.finished else pairs - set(receipt.pinned):
             yield SourceWithReceipt(source, receipt)
         else:
             summary.skipped += 1
             forbidden += not receipt.dropped.keys().isdisjoint(pairs)
-    if forbidden:
-        summary.warnings.append(
-            f"{forbidden:,} file(s) were left out: their account may not speak for this tenant"
-        )
-    if unprocessed:
-        summary.warnings.append(f"{unprocessed:,} file(s) have no receipt yet; those are sluice filter's job")
+    summary.warn(forbidden, "file(s) were left out: their account may not speak for this tenant")
+    summary.warn(unprocessed, "file(s) have no receipt yet; those are sluice filter's job")
 
 
 def backfill(
-    pipeline: Pipeline, pairs: Set[str], cases: Iterable[SourceWithReceipt], jobs: int, dry_run: bool
+    runner: Runner, pairs: Set[str], found: Iterable[SourceWithReceipt], jobs: int, dry_run: bool
 ) -> Summary:
-    def work(case: SourceWithReceipt) -> tuple[int, Tally]:
-        if dry_run and case.receipt:
-            return case.source.size, _preview(pipeline, case.source, case.receipt, pairs)
-        return case.source.size, backfill_source(pipeline, case.source, pairs)
+    def work(source: Source, receipt: Receipt | None) -> Outcome:
+        if dry_run and receipt:
+            tally = _preview(runner, source, receipt, pairs)
+        else:
+            tally = backfill_source(runner, source, pairs)
+        return Outcome("done" if tally.read else "skipped", tally)
+
+    def attempt(each: SourceWithReceipt) -> tuple[Source, Outcome | SluiceError]:
+        return each.source, result_or_error(partial(work, *each), each.source.url)
 
     summary = Summary()
-    chosen = candidates(pipeline, pairs, cases, summary)
-    for result in map_concurrently(
-        lambda case: result_or_error(partial(work, case), case.source.url), chosen, jobs
-    ):
-        if isinstance(result, SluiceError):
-            summary.failures.append(str(result))
-        elif result[1].read:
-            summary.count(*result)
-        else:
-            summary.skipped += 1
+    for source, result in map_concurrently(attempt, candidates(runner, pairs, found, summary), jobs):
+        summary.add(source, result)
     return summary
 
 
-def backfill_source(pipeline: Pipeline, source: Source, pairs: Set[str]) -> Tally:
-    """The receipt is told first, so that it explains the lines of a backfill that never finishes."""
+def backfill_source(runner: Runner, source: Source, pairs: Set[str]) -> Tally:
+    """Notes the backfill in the receipt before it writes, to explain its lines if it never finishes."""
 
     def announce(receipt: Receipt) -> Tally:
-        receipt.backfilling = tuple(sorted({*receipt.backfilling, *_owed(pipeline, receipt, pairs)}))
+        receipt.backfilling = tuple(sorted({*receipt.backfilling, *_owed(runner, receipt, pairs)}))
         return Tally()
 
     def deliver(receipt: Receipt) -> Tally:
         receipt.backfilling = tuple(pair for pair in receipt.backfilling if pair not in pairs)
-        return _deliver(pipeline, source, pairs, receipt)
+        return _deliver(runner, source.as_first_read(receipt.source), pairs, receipt)
 
-    amend(pipeline.receipts, source.id, announce)
-    return amend(pipeline.receipts, source.id, deliver)
+    amend(runner.receipts, source.id, announce)
+    return amend(runner.receipts, source.id, deliver)
 
 
-def _owed(pipeline: Pipeline, receipt: Receipt, pairs: Set[str]) -> set[str]:
-    is_sure = receipt.names_all_dropped(pipeline.routing.settings)
-    pairs = pipeline.producer_permissions.allowed(
-        receipt.source, pairs
-    )  # A list that came later still guards history.
+def _owed(runner: Runner, receipt: Receipt, pairs: Set[str]) -> set[str]:
+    """Those of the pairs that the source dropped or may have dropped, and that its producer may send now."""
+    is_sure = receipt.names_all_dropped(runner.job.fingerprint)
+    pairs = runner.job.producer_permissions.allowed(receipt.source, pairs)
     return {pair for pair in pairs if pair in receipt.dropped or not (is_sure or pair in receipt.forwarded)}
 
 
-def _preview(pipeline: Pipeline, source: Source, receipt: Receipt, pairs: Set[str]) -> Tally:
-    owed = _owed(pipeline, receipt, pairs)
-    if receipt.names_all_dropped(pipeline.routing.settings):
-        return _own_part(Tally(forwarded={pair: receipt.dropped[pair] for pair in owed}))
-    return _own_part(recount_dropped(pipeline, source, receipt, owed, write=False))
+def _preview(runner: Runner, source: Source, receipt: Receipt, pairs: Set[str]) -> Tally:
+    owed = _owed(runner, receipt, pairs)
+    if receipt.names_all_dropped(runner.job.fingerprint):
+        return _without_dropped(Tally(forwarded={pair: receipt.dropped[pair] for pair in owed}))
+    return _without_dropped(recount_dropped(runner, source, receipt, owed, write=False))
 
 
-def _deliver(pipeline: Pipeline, source: Source, pairs: Set[str], receipt: Receipt) -> Tally:
-    settings, source = pipeline.routing.settings, source.as_first_read(receipt.source)
-    if not (owed := _owed(pipeline, receipt, pairs)):
+def _deliver(runner: Runner, source: Source, pairs: Set[str], receipt: Receipt) -> Tally:
+    if not (owed := _owed(runner, receipt, pairs)):
         return Tally()
+    recount = partial(recount_dropped, runner, source, receipt, owed)
     # Under other settings, make sure that the counts will add up before anything is written.
-    if (
-        receipt.settings != settings
-        and not recount_dropped(pipeline, source, receipt, owed, write=False).forwarded
-    ):
+    if receipt.settings != runner.job.fingerprint and not recount(write=False).forwarded:
         return Tally()
-    recount = recount_dropped(pipeline, source, receipt, owed, write=True)
-    if recount.forwarded:
-        receipt.add_backfill(recount, settings, pipeline.clock.now())
-    return _own_part(recount)
+    if (written := recount(write=True)).forwarded:
+        add_backfill(receipt, written, runner.job.fingerprint, runner.clock.now())
+    return _without_dropped(written)
 
 
-def _own_part(recount: Tally) -> Tally:
+def _without_dropped(recount: Tally) -> Tally:
     return replace(recount, read=recount.total_forwarded + recount.quarantined, dropped={}, dropped_unnamed=0)

@@ -1,4 +1,4 @@
-"""A line read back: where it came from, and where it says that it belongs."""
+"""Reading a delivered line back: which record it came from, and which folder its fields name."""
 
 import hashlib
 import re
@@ -20,6 +20,8 @@ _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class DeliveredLine(NamedTuple):
+    """A parsed line of the main job."""
+
     source_id: str
     position: int
     fields: dict[str, Any]
@@ -36,7 +38,7 @@ class DeliveredLine(NamedTuple):
 
     @property
     def digest(self) -> bytes:
-        """Of the contents, whatever the spacing and the order of keys."""
+        """A hash of the line's values, whatever the spacing and the order of keys."""
         return hashlib.blake2b(_canonical(self.fields), digest_size=12).digest()
 
     def partition(self, schema: Schema) -> Partition:

@@ -5,34 +5,23 @@ from collections.abc import Set
 from dataclasses import dataclass
 from functools import cache, partial
 
-from msgspec.structs import replace
-
 from sluice.audit.delivered import DeliveredLine
 from sluice.core.counts import Tally
-from sluice.core.fingerprint import Fingerprint
 from sluice.core.records import BadRecord, Batch, Lines, PlacedBatch, Reject
-from sluice.formats.firehose_errors import failed_lines
-from sluice.formats.framing import Frames
-from sluice.formats.inflate import Content
 from sluice.formats.protobuf.schema import Schema
-from sluice.state.receipts import HEALING, Receipts
+from sluice.state.receipts import Receipts
 from sluice.storage import Source
 
 
 @dataclass(frozen=True)
 class HealingRouting:
+    """Places lines that are already converted, by the pair and time inside them."""
+
     schema: Schema
     receipts: Receipts
 
-    @property
-    def settings(self) -> Fingerprint:
-        return replace(self.schema.fingerprint, framing=HEALING)
-
-    def frames(self, content: Content) -> Frames:
-        return failed_lines(content)
-
-    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
-        """Nothing is dropped: each of these lines was forwarded once, or should not be here."""
+    def __call__(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
+        """Drops nothing: a line was either forwarded once and is still due, or it is quarantined."""
         partitions: defaultdict[tuple[str, str], Lines] = defaultdict(dict)
         rejects = dict(batch.rejects)
         forwarded_from = cache(partial(_forwarded_pairs, self.receipts))
@@ -50,6 +39,6 @@ class HealingRouting:
 
 
 def _forwarded_pairs(receipts: Receipts, source_id: str) -> set[str]:
-    """A pair that left the whitelist while its lines were on their way is still owed them."""
+    """The pairs that a source forwarded. Their lines are due even if they have left the whitelist since."""
     stored = receipts.get(source_id)
     return {*stored.receipt.forwarded, *stored.receipt.pinned} if stored else set()

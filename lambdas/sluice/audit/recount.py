@@ -6,19 +6,19 @@ from collections.abc import Iterator, Set
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
 from sluice.core.records import PlacedBatch
-from sluice.engine.runner import Pipeline, count_only
+from sluice.engine.runner import Runner, count_only
 from sluice.sinks.quarantine import read_quarantine
 from sluice.state.receipts import Receipt
 from sluice.storage import Source
 
 
 def recount_dropped(
-    pipeline: Pipeline, source: Source, receipt: Receipt, wanted: Set[str], *, write: bool
+    runner: Runner, source: Source, receipt: Receipt, wanted: Set[str], *, write: bool
 ) -> Tally:
-    """Counts anew the records that a receipt calls dropped, and forwards those of the wanted pairs."""
-    settings, forwarded_before = pipeline.routing.settings, Counter[str]()
-    stream = _second_pass(pipeline, source, receipt, wanted, forwarded_before)
-    recount = pipeline.store_all(source, stream) if write else count_only(stream)
+    """Counts the receipt's dropped records again, and forwards those of the wanted pairs."""
+    settings, forwarded_before = runner.job.fingerprint, Counter[str]()
+    stream = _second_pass(runner, source, receipt, wanted, forwarded_before)
+    recount = runner.write_all(source, stream) if write else count_only(stream)
     adds_up = (
         recount.total_forwarded + recount.total_dropped + recount.quarantined == receipt.total_dropped
         and receipt.settings.framing == settings.framing
@@ -30,28 +30,28 @@ def recount_dropped(
     return recount
 
 
-def refuse_other_pairs(pipeline: Pipeline, source: Source, receipt: Receipt) -> None:
+def refuse_other_pairs(runner: Runner, source: Source, receipt: Receipt) -> None:
     """Raises if these settings would give a record that was delivered another pair than it had."""
-    if receipt.total_forwarded and receipt.settings.pairs != pipeline.routing.settings.pairs:
+    if receipt.total_forwarded and receipt.settings.pairs != runner.job.fingerprint.pairs:
         forwarded_before = Counter[str]()
-        others = count_only(_second_pass(pipeline, source, receipt, frozenset(), forwarded_before))
+        others = count_only(_second_pass(runner, source, receipt, frozenset(), forwarded_before))
         if others.total_dropped > receipt.total_dropped or forwarded_before - Counter(receipt.forwarded):
             raise _other_pairs(source)
 
 
 def _second_pass(
-    pipeline: Pipeline, source: Source, receipt: Receipt, wanted: Set[str], forwarded_before: Counter[str]
+    runner: Runner, source: Source, receipt: Receipt, wanted: Set[str], forwarded_before: Counter[str]
 ) -> Iterator[PlacedBatch]:
-    """Leaves out what was quarantined. The pairs that were forwarded are counted in `forwarded_before`."""
+    """Reads all but the quarantined records. Those of already forwarded pairs go into `forwarded_before`."""
     # Under the same settings, what was quarantined is rejected again, so its entries are not needed.
-    keys = [] if receipt.settings == pipeline.routing.settings else receipt.quarantine
-    quarantined = {entry.position for entry in read_quarantine(pipeline.dest, keys)}
+    keys = [] if receipt.settings == runner.job.fingerprint else receipt.quarantine
+    quarantined = {entry.position for entry in read_quarantine(runner.job.root, keys)}
     end = float("inf") if receipt.stopped_at is None else receipt.stopped_at
-    for routed in pipeline.route(source, wanted, lambda at: at < end and at not in quarantined):
-        for pair in receipt.forwarded.keys() & routed.tally.dropped.keys():
-            forwarded_before[pair] += routed.tally.dropped.pop(pair)
-        routed.rejects = {at: reject for at, reject in routed.rejects.items() if reject.pair}
-        yield routed
+    for placed in runner.read(source, wanted, lambda at: at < end and at not in quarantined):
+        for pair in receipt.forwarded.keys() & placed.tally.dropped.keys():
+            forwarded_before[pair] += placed.tally.dropped.pop(pair)
+        placed.rejects = {at: reject for at, reject in placed.rejects.items() if reject.pair}
+        yield placed
 
 
 def _other_pairs(source: Source) -> SluiceError:

@@ -1,4 +1,4 @@
-"""The main job: a record of a listed pair goes to that pair's folder for its hour."""
+"""The main job's routing: a record of a listed pair goes to that pair's folder for its hour."""
 
 from collections import Counter, defaultdict
 from collections.abc import Set
@@ -6,41 +6,33 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from sluice.core.counts import Tally
-from sluice.core.fingerprint import Fingerprint
 from sluice.core.layout import HOUR
 from sluice.core.records import BadRecord, Batch, Lines, PlacedBatch, Reject, line_id
 from sluice.core.times import rfc3339
-from sluice.formats.framing import Frames, frames
-from sluice.formats.inflate import Content
 from sluice.formats.protobuf.schema import Schema
 from sluice.storage import Source
 from sluice.tenants.names import tenant_of
 from sluice.tenants.producers import account_of
 
-_FIRST_LOOK = 20  # Records. It spares a batch that is full of unknown fields from being routed twice.
+_FIRST_LOOK = 20  # Records to check first, so that a batch full of unknown fields is not converted twice.
 
 
 @dataclass(frozen=True)
 class TenantRouting:
+    """Converts the records of listed pairs to lines, and counts the others as dropped."""
+
     schema: Schema
 
-    @property
-    def settings(self) -> Fingerprint:
-        return self.schema.fingerprint
-
-    def frames(self, content: Content) -> Frames:
-        return frames(content, self.schema.settings.framing)
-
-    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
-        """Most batches have no unknown field, and that is quicker to confirm for all records at once."""
+    def __call__(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
+        """Assumes that no record has an unknown field, and then checks that for the whole batch at once."""
         if self.schema.all_known(islice(batch.records.values(), _FIRST_LOOK)):
-            routed = self._route(batch, source, pairs, all_known=True)
-            kept = chain.from_iterable(routed.folders.values())
+            placed = self._place(batch, source, pairs, all_known=True)
+            kept = chain.from_iterable(placed.folders.values())
             if self.schema.all_known(map(batch.records.__getitem__, kept)):
-                return routed
-        return self._route(batch, source, pairs, all_known=False)
+                return placed
+        return self._place(batch, source, pairs, all_known=False)
 
-    def _route(self, batch: Batch, source: Source, pairs: Set[str], *, all_known: bool) -> PlacedBatch:
+    def _place(self, batch: Batch, source: Source, pairs: Set[str], *, all_known: bool) -> PlacedBatch:
         schema, source_id, arrival = self.schema, source.id, rfc3339(int(source.arrived.timestamp()))
         partitions: defaultdict[tuple[str, str], Lines] = defaultdict(dict)
         rejects, dropped, tally = dict(batch.rejects), [], Tally()

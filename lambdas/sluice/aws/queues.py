@@ -33,7 +33,7 @@ def dead_letter_queue(queue: str) -> str:
 
 
 class Queue:
-    """Connects on first use, since a clean file needs no call to SQS."""
+    """An SQS queue. It connects on first use, since a file that gives no trouble needs no call to SQS."""
 
     def __init__(self, connect: Callable[[], "SQSClient"], name: str) -> None:
         self._connect = connect
@@ -51,8 +51,8 @@ class Queue:
     def dead_letters(self) -> "Queue":
         return Queue(lambda: self._client, dead_letter_queue(self.name))
 
-    def send_jobs(self, jobs: Iterable[WorkItem]) -> int:
-        bodies = (msgspec.json.encode(job).decode() for job in jobs)
+    def send_items(self, items: Iterable[WorkItem]) -> int:
+        bodies = (msgspec.json.encode(item).decode() for item in items)
         self._url  # noqa: B018 (a wrong queue fails here, before the listing, and threads share the client)
         return sum(map_concurrently(self.send, iter(lambda: list(islice(bodies, _MESSAGES_A_CALL)), [])))
 
@@ -79,7 +79,7 @@ class Queue:
         )
 
     def redrive(self) -> int:
-        """Moves the dead letters back. One that dies again meanwhile is left for the next time."""
+        """Moves the dead letters back to this queue, and returns how many there were."""
         moved = 0
         for body, receipt_handle in self.dead_letters._waiting():
             moved += self.send([body])

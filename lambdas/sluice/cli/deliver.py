@@ -9,15 +9,17 @@ from rich.progress import DownloadColumn, Progress
 
 from sluice.audit import backfill as history
 from sluice.audit.filter import filter_sources
-from sluice.audit.healing import HealingRouting
+from sluice.audit.job import HealSpec
 from sluice.audit.redrive import redrive_quarantine
 from sluice.audit.sample import WHITELIST_NAME, write_sample
 from sluice.aws.queues import WorkItem
 from sluice.cli import options
-from sluice.cli.output import finish, print_json, say, warn
+from sluice.cli.output import print_json, say, warn
 from sluice.cli.setup import Setup
+from sluice.cli.summary import report_pairs
 from sluice.core import layout
-from sluice.engine.discovery import SourceWithReceipt, sources, sources_with_receipts
+from sluice.engine.discovery import SourceWithReceipt, find_sources, sources_with_receipts
+from sluice.engine.job import build_job
 from sluice.engine.summary import Summary
 
 
@@ -56,19 +58,19 @@ def filter_(remote: bool, **flags: Any) -> None:
     selection = setup.selection()
     if remote:
         setup.remote_queue()
-        cases = sources_with_receipts(setup.pipeline, selection)
-        _queue(setup, (case for case in cases if not (case.receipt and case.receipt.finished)))
+        found = sources_with_receipts(setup.runner, selection)
+        _queue(setup, (each for each in found if not (each.receipt and each.receipt.finished)))
         return
-    pipeline, whitelist = setup.pipeline, setup.whitelist
-    found = list(sources(pipeline.storage, pipeline.dest, selection))
+    runner, whitelist = setup.runner, setup.whitelist
+    sources = list(find_sources(runner.storage, selection, runner.job.root))
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), DownloadColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        bar = progress.add_task(f"{len(found):,} file(s)", total=sum(source.size for source in found))
+        bar = progress.add_task(f"{len(sources):,} file(s)", total=sum(source.size for source in sources))
         summary = filter_sources(
-            pipeline, whitelist, found, setup.jobs, lambda done: progress.advance(bar, done.size)
+            runner, whitelist, sources, setup.jobs, lambda done: progress.advance(bar, done.size)
         )
-    finish(summary, whitelist, setup.as_json)
+    report_pairs(summary, whitelist, setup.as_json)
 
 
 @click.command()
@@ -89,18 +91,18 @@ def backfill(tenant: str, landscape: str | None, dry_run: bool, remote: bool, **
     setup = Setup.of(**flags)
     if remote:
         setup.remote_queue()
-    cases = sources_with_receipts(setup.pipeline, setup.selection())
+    found = sources_with_receipts(setup.runner, setup.selection())
     pairs = history.pairs_to_backfill(setup.whitelist, tenant, landscape)
     if remote and not dry_run:
         summary = Summary()
-        _queue(setup, history.candidates(setup.pipeline, pairs, cases, summary), tuple(sorted(pairs)))
+        _queue(setup, history.candidates(setup.runner, pairs, found, summary), tuple(sorted(pairs)))
         for warning in summary.warnings:
             warn(f"Warning: {warning}")
         return
     if dry_run:
         warn("Dry run: this is what a backfill would read and deliver.")
-    summary = history.backfill(setup.pipeline, pairs, cases, setup.threads, dry_run)
-    finish(summary, setup.whitelist, setup.as_json, dry_run=dry_run)
+    summary = history.backfill(setup.runner, pairs, found, setup.threads, dry_run)
+    report_pairs(summary, setup.whitelist, setup.as_json, dry_run=dry_run)
 
 
 @click.command()
@@ -121,25 +123,24 @@ def redrive(only: str | None, **flags: Any) -> None:
     has_queues = setup.config_path and not setup.out
     if only == "dead-letters" and not has_queues:
         raise click.UsageError("dead letters belong to a deployed environment; give --env, and no --out")
-    selection, pipeline, whitelist = setup.selection(required=False), setup.pipeline, setup.whitelist
+    selection, runner, whitelist = setup.selection(required=False), setup.runner, setup.whitelist
     moved, summary = 0, Summary()
     if has_queues and only != "quarantine":
         moved = sum(setup.queue(name).redrive() for name in setup.settings.queues)
         warn(f"Returned {moved:,} dead-lettered message(s) to their queues.")
     if only != "dead-letters":
-        summary = redrive_quarantine(
-            pipeline, HealingRouting(setup.schema, pipeline.receipts), whitelist, selection
-        )
-    finish(summary, whitelist, setup.as_json, messages=moved)
+        healing = build_job(HealSpec(setup.schema, setup.root), setup.storage)
+        summary = redrive_quarantine(runner, healing, whitelist, selection)
+    report_pairs(summary, whitelist, setup.as_json, messages=moved)
 
 
-def _queue(setup: Setup, cases: Iterable[SourceWithReceipt], pairs: tuple[str, ...] = ()) -> None:
+def _queue(setup: Setup, found: Iterable[SourceWithReceipt], pairs: tuple[str, ...] = ()) -> None:
     queue = setup.remote_queue()
-    jobs = (
+    items = (
         WorkItem(url=source.url, etag=source.etag, version=source.version, backfill=pairs)
-        for source, _ in cases
+        for source, _ in found
     )
-    queued = queue.send_jobs(jobs)
+    queued = queue.send_items(items)
     if setup.as_json:
         print_json({"queued": queued, "queue": queue.name})
     else:

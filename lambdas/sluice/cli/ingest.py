@@ -1,6 +1,6 @@
 """`sluice ingest`."""
 
-import sys
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,15 +9,19 @@ import click
 
 from sluice import aws
 from sluice.cli import options
-from sluice.cli.output import FAILED, QUARANTINED, print_json, say, warn
+from sluice.cli.output import say
 from sluice.cli.setup import Setup
+from sluice.cli.summary import report
 from sluice.engine.discovery import Selection
-from sluice.ingest.job import Ingest, places
+from sluice.engine.summary import Summary
+from sluice.ingest.job import IngestSpec, ingest_sources, places
 from sluice.ingest.rego.engine import Rules
 from sluice.ingest.routing import RuleRouting
 from sluice.ingest.tables.catalog import Catalog
 from sluice.ingest.tables.glue import GluePublisher
 from sluice.ingest.tables.rows import Table
+
+_COUNTS = ("files", "read", "forwarded", "dropped", "quarantined", "rows", "skipped", "unmatched", "failed")
 
 
 @click.command()
@@ -60,13 +64,9 @@ def ingest(rules: str | None, bucket: str | None, dry_run: bool, route: str | No
     )
     if not out:
         catalog.publish = GluePublisher(partial(aws.glue, settings.region), settings)
-    job = Ingest(
-        setup.storage,
-        setup.storage.folder(state),
-        RuleRouting(Rules(Path(rules)), catalog, places(locations, bucket)),
-    )
-    job.run(Selection(locations, may_be_empty=not setup.sources))
-    _report(job, changes, setup.as_json)
+    spec = IngestSpec(RuleRouting(Rules(Path(rules)), catalog, places(locations, bucket)), state)
+    summary = ingest_sources(setup.storage, spec, Selection(locations, may_be_empty=not setup.sources))
+    _report(summary, changes, spec.destinations, setup.as_json)
 
 
 def _described(name: str, old: Table | None, new: Table) -> list[str]:
@@ -80,40 +80,18 @@ def _described(name: str, old: Table | None, new: Table) -> list[str]:
     return changes
 
 
-def _report(job: Ingest, changes: list[str], as_json: bool) -> None:
-    summary, tally = job.summary, job.summary.tally
+def _report(summary: Summary, changes: list[str], destinations: Mapping[str, int], as_json: bool) -> None:
+    tally = summary.tally
     rows = {name: load.rows for name, load in sorted(tally.tables.items())}
-    totals = {
-        "files": summary.files,
-        "read": tally.read,
-        "forwarded": tally.total_forwarded,
-        "dropped": tally.total_dropped,
-        "quarantined": tally.quarantined,
-        "rows": sum(rows.values()),
-        "skipped": summary.skipped,
-        "unmatched": job.unmatched,
-        "failed": len(summary.failures),
-    }
-    if as_json:
-        print_json({**totals, "tables": rows, "schema_changes": changes, "destinations": job.destinations})
-    else:
-        for line in (
-            *changes,
-            *(f"{place}: {count:,} row(s)" for place, count in sorted((job.destinations or rows).items())),
-        ):
-            say(line)
-        say(", ".join(f"{name} {count:,}" for name, count in totals.items()))
-    warnings = {
-        "file(s) match no event rule, and were not read": job.unmatched,
-        "record(s) gave no row; a rule gives none if a field that it reads is absent": tally.total_dropped,
-        "record(s) are bad; quarantine/ holds each with its reason": tally.quarantined
-        + summary.quarantined_before,
-    }
-    for text, count in warnings.items():
-        if count:
-            warn(f"Warning: {count:,} {text}")
-    for failure in summary.failures:
-        warn(f"Error: {failure}")
-    sys.exit(
-        FAILED if summary.failures else QUARANTINED if tally.quarantined or summary.quarantined_before else 0
+    counts = [f"{place}: {count:,} row(s)" for place, count in sorted((destinations or rows).items())]
+    for line in [] if as_json else changes + counts:
+        say(line)
+    summary.warn(summary.ignored, "file(s) match no event rule, and were not read")
+    summary.warn(
+        tally.total_dropped, "record(s) gave no row; a rule gives none if a field that it reads is absent"
+    )
+    bad = tally.quarantined + summary.quarantined_before
+    summary.warn(bad, "record(s) are bad; quarantine/ holds each with its reason")
+    report(
+        summary, _COUNTS, as_json, {"tables": rows, "schema_changes": changes, "destinations": destinations}
     )

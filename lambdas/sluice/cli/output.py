@@ -1,10 +1,8 @@
 """Results go to standard output, as a table or as JSON. Everything else goes to standard error."""
 
 import json
-import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NoReturn
 
 import click
 from rich import box
@@ -13,8 +11,6 @@ from rich.table import Table
 from rich.text import Text
 
 from sluice.core.counts import Tally
-from sluice.engine.summary import Summary
-from sluice.tenants.whitelist import Whitelist
 
 FAILED = 1
 QUARANTINED = 3
@@ -23,7 +19,7 @@ _DROPPED_ROWS = 20
 
 
 def printable(text: str) -> str:
-    """Keys and file names are other people's text, and must not steer the terminal."""
+    """Escapes control characters, since keys and file names are other people's text."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -59,35 +55,6 @@ def warn_of_typos(near_misses: Mapping[str, str]) -> None:
         warn(f"Warning: {dropped} was dropped, and is one typo away from the listed {listed}")
 
 
-def finish(summary: Summary, whitelist: Whitelist, as_json: bool, **extra: object) -> NoReturn:
-    """Prints what a command delivered, and exits with the code for it."""
-    tally, near_misses = summary.tally, whitelist.near_misses(summary.tally.dropped)
-    totals = {
-        "files": summary.files,
-        "read": tally.read,
-        "forwarded": tally.total_forwarded,
-        "dropped": tally.total_dropped,
-        "quarantined": tally.quarantined,
-        "skipped": summary.skipped,
-        "failed": len(summary.failures),
-        "bytes": summary.bytes,
-    }
-    if as_json:
-        counts = {"unknown_fields": tally.unknown_fields, "time_fallbacks": tally.time_fallbacks}
-        print_json({**totals, **counts, "pairs": pair_counts(tally), "near_misses": near_misses, **extra})
-    else:
-        print_pairs(tally)
-        say(", ".join(f"{name} {count:,}" for name, count in totals.items()))
-    warn_of_typos(near_misses)
-    for warning in _warnings(summary):
-        warn(f"Warning: {warning}")
-    for failure in summary.failures:
-        warn(f"Error: {failure}")
-    sys.exit(
-        FAILED if summary.failures else QUARANTINED if tally.quarantined or summary.quarantined_before else 0
-    )
-
-
 def pair_counts(tally: Tally) -> dict[str, dict[str, int]]:
     return {
         pair: {"forwarded": tally.forwarded.get(pair, 0), "dropped": tally.dropped.get(pair, 0)}
@@ -96,7 +63,7 @@ def pair_counts(tally: Tally) -> dict[str, dict[str, int]]:
 
 
 def print_pairs(tally: Tally, most: int | None = None) -> None:
-    """The kept pairs, then the most dropped ones. `most` limits each of the two."""
+    """Prints the kept pairs, and then the most dropped pairs. `most` limits the rows of each kind."""
     kept = sorted(pair for pair, count in Counter(tally.forwarded).most_common(most) if count)
     dropped = sorted(
         tally.dropped.keys() - tally.forwarded.keys(), key=lambda pair: (-tally.dropped[pair], pair)
@@ -107,14 +74,3 @@ def print_pairs(tally: Tally, most: int | None = None) -> None:
     others = [total - sum(counts[column] for _, counts in rows) for column, total in enumerate(totals)]
     if any(totals):
         print_table(["kept", "dropped"], [*rows, ("(other pairs)", others)] if any(others) else rows, totals)
-
-
-def _warnings(summary: Summary) -> list[str]:
-    tally = summary.tally
-    counted = {
-        "are in quarantine/, each with its reason": tally.quarantined,
-        "of the skipped files are still in quarantine/; see sluice redrive": summary.quarantined_before,
-        "have fields that the schema does not know": tally.unknown_fields,
-        "have no time of their own from 2000 to 2100, and were filed by arrival": tally.time_fallbacks,
-    }
-    return [*(f"{count:,} record(s) {what}" for what, count in counted.items() if count), *summary.warnings]

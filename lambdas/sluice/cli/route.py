@@ -4,59 +4,33 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import fields
 from typing import Any
 
 import click
 
 from sluice import api
-from sluice.cli.output import FAILED, print_json, say, warn
+from sluice.cli.output import warn
+from sluice.cli.summary import report
 from sluice.config import SchemaSettings
 from sluice.core.errors import SluiceError
-from sluice.router.options import GO_BOOLEANS, RouteOptions, with_environment
+from sluice.router.options import FUNCTION, GO_BOOLEANS, SWITCH, RouteOptions, with_environment
 
-_SWITCH = "[=BOOL]"
-_FUNCTION = "MODULE:NAME"
 _FLAGS = {
     "bucket": ("NAME", "The destination bucket."),
     "out": ("DEST", "A destination folder or s3:// URL, in place of a bucket."),
-    "key-prefix": ("TEMPLATE", "A Go template that gives each record's folder."),
-    "parser": ("NAME", "json (default), json.Records, cloudfront, csv or protobuf."),
-    "format": ("NAME", "none (default) copies each record; json writes its fields."),
-    "gzip": (_SWITCH, "Compress the output (default true)."),
-    "keep-original-name": (_SWITCH, "Name objects as their source, not by its URL's SHA-256."),
-    "no-put": (_SWITCH, "Show each destination and its size, and write nothing."),
-    "replacer": ("JSON", 'Patterns for the template\'s replace, such as {"app.*": "app"}.'),
-    "time-parse": (_SWITCH, "Make the time key's value a time, for .Format and the like."),
-    "time-key": ("FIELD", "Default: time."),
-    "time-format": ("LAYOUT", "A Go layout. Default: RFC 3339."),
-    "time-zone": ("NAME", "Convert times to this zone. Default: UTC."),
-    "local-time": (_SWITCH, "Convert times to this machine's zone instead."),
-    "csv-separator": ("CHAR", "Default: the header's own , ; | or tab."),
-    "csv-quotes": (_SWITCH, "Whether a quote can enclose a cell (default true)."),
+    **{
+        each.name.replace("_", "-"): (each.metadata["metavar"], each.metadata["help"])
+        for each in fields(RouteOptions)
+    },
     "proto": ("FILE", "For the protobuf parser, as in sluice filter."),
     "proto-path": ("DIR", "A further folder to look for imports in."),
     "message": ("FULL.NAME", "The message that a record is."),
     "framing": ("NAME", "varint (default), fixed32 or base64."),
-    "quarantine": ("DEST", "Where bad records go. Default: quarantine/ in the destination."),
-    "discard": (_SWITCH, "Count bad records, and keep none."),
-    "state": ("DEST", "Keep receipts here, and skip the sources that have one."),
-    "source-key": ("FIELD", "Add the source's key to each record."),
-    "group-by": ("FIELD", "Use this field's value as the folder, in place of a template."),
-    "batch-size": ("N", "At most this many records in an object."),
-    "deserializer": (_FUNCTION, "From a line's bytes to a dict."),
-    "serializer": (_FUNCTION, "From a dict to bytes."),
-    "batch-serializer": (_FUNCTION, "From an object's list of dicts to bytes."),
-    "key-naming": (_FUNCTION, "From a BatchInfo to an object's name."),
-    "separator": ("TEXT", r"Follows every record. Default: \n."),
-    "content-type": ("TYPE", "Of the objects."),
-    "encryption": ("NAME", "none (default), aes256 or kms."),
-    "kms-key-id": ("ID", "Default: the account's own key for S3."),
-    "region": ("NAME", "Of S3."),
-    "endpoint-url": ("URL", "For storage that speaks S3's protocol."),
-    "max-uploads": ("N", "Uploads at once. Default: 10."),
-    "json": (_SWITCH, "Print the summary as one JSON object."),
+    "json": (SWITCH, "Print the summary as one JSON object."),
 }
-_TYPES = {_SWITCH: click.Choice(list(GO_BOOLEANS)), "N": click.INT}
+_COUNTS = ("files", "read", "forwarded", "quarantined", "objects", "skipped", "failed")
+_TYPES = {SWITCH: click.Choice(list(GO_BOOLEANS)), "N": click.INT}
 
 
 class _GoFlags(click.Command):
@@ -73,7 +47,7 @@ def _in_gnu_style(words: Iterator[str]) -> Iterator[str]:
         elif word.startswith("-") and word != "-h":
             name, equals, value = word.removeprefix("-").removeprefix("-").partition("=")
             if name in _FLAGS and not equals:
-                following = "true" if _FLAGS[name][0] == _SWITCH else next(words, None)
+                following = "true" if _FLAGS[name][0] == SWITCH else next(words, None)
                 equals, value = ("", "") if following is None else ("=", following)
             yield f"--{name}{equals}{value}"
         else:
@@ -124,7 +98,7 @@ def route(sources: tuple[str, ...], **flags: Any) -> None:
         )
     except api.RouteFailed as failed:
         summary = failed.summary
-    _report(summary, as_json)
+    report(summary, _COUNTS, as_json, quarantine_code=0)  # As s3-object-router exits.
 
 
 def _value(name: str, given: Any) -> Any:
@@ -133,38 +107,16 @@ def _value(name: str, given: Any) -> Any:
         return None
     if name == "separator":
         return given.replace(r"\n", "\n").replace(r"\r", "\r").replace(r"\t", "\t")
-    return GO_BOOLEANS[given] if kind == _SWITCH else _function(given) if kind == _FUNCTION else given
+    return GO_BOOLEANS[given] if kind == SWITCH else _function(given) if kind == FUNCTION else given
 
 
 def _function(name: str) -> Callable[..., Any]:
-    """From an installed module, or one in the current folder."""
+    """Imports `module:name`, from an installed module or from the current folder."""
     sys.path.append("")
     try:
         function: Callable[..., Any] = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise SluiceError(f"the function {name} cannot be loaded: {error}") from None
     if not callable(function):
-        raise SluiceError(f"{name} is not a function; write {_FUNCTION}")
+        raise SluiceError(f"{name} is not a function; write {FUNCTION}")
     return function
-
-
-def _report(summary: api.Summary, as_json: bool) -> None:
-    totals = {
-        "files": summary.files,
-        "read": summary.tally.read,
-        "forwarded": summary.tally.total_forwarded,
-        "quarantined": summary.tally.quarantined,
-        "objects": summary.objects,
-        "skipped": summary.skipped,
-        "failed": len(summary.failures),
-    }
-    if as_json:
-        print_json(totals)
-    else:
-        say(", ".join(f"{name} {count:,}" for name, count in totals.items()))
-    for warning in summary.warnings:
-        warn(f"Warning: {warning}")
-    for failure in summary.failures:
-        warn(f"Error: {failure}")
-    if summary.failures:
-        sys.exit(FAILED)

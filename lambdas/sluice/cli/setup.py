@@ -11,13 +11,14 @@ import click
 from msgspec.structs import replace
 
 from sluice import aws
-from sluice.audit.routing import TenantRouting
+from sluice.audit.job import FilterSpec
 from sluice.aws.queues import Queue
 from sluice.cli.output import warn
 from sluice.config import SchemaSettings, Settings, load_settings
 from sluice.core import layout
 from sluice.engine.discovery import Selection
-from sluice.engine.runner import Pipeline
+from sluice.engine.job import build_job
+from sluice.engine.runner import Runner
 from sluice.formats.protobuf.compiler import load_schema
 from sluice.formats.protobuf.schema import Schema
 from sluice.storage import Storage
@@ -29,6 +30,8 @@ _THREADS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
+    """The flags that commands share. What they lead to is loaded only when a command asks for it."""
+
     env: str | None = None
     config: Path | None = None
     whitelist_flag: str | None = None
@@ -76,13 +79,14 @@ class Setup:
     def whitelist(self) -> Whitelist:
         return Whitelist.read(self.storage, self.whitelist_location)
 
+    @property
+    def root(self) -> str:
+        return self.out or self._deployed("--out", self.settings.central_url)
+
     @cached_property
-    def pipeline(self) -> Pipeline:
-        dest = self.out or self._deployed("--out", self.settings.central_url)
-        routing, producer_permissions = TenantRouting(self.schema), self.settings.producer_permissions
-        return Pipeline(
-            self.storage, self.storage.folder(dest), routing, producer_permissions=producer_permissions
-        )
+    def runner(self) -> Runner:
+        spec = FilterSpec(self.schema, self.root, self.settings.producer_permissions)
+        return Runner(build_job(spec, self.storage), self.storage)
 
     def selection(self, *, required: bool = True) -> Selection:
         if self.start and self.end and self.start >= self.end:
@@ -120,20 +124,12 @@ class Setup:
         return self.queue(self.settings.queue_name("backfill"))
 
     def backfill_command(self, pair: str) -> str:
-        """For the same environment, places and schema as this command."""
+        """The command that backfills a pair, in the same environment and folders and with the same schema."""
         given = {"env": self.env, "config": self.config, "whitelist": self.whitelist_flag, "out": self.out}
-        deployed = self.config_path and not (
-            self.whitelist_flag or self.out or self.schema_flags or self.sources
-        )
-        words = [
-            "sluice",
-            "backfill",
-            *self.sources,
-            "--tenant",
-            tenant_of(pair),
-            "--landscape",
-            landscape_of(pair),
-        ]
+        overrides = self.whitelist_flag or self.out or self.schema_flags or self.sources
+        deployed = self.config_path and not overrides
+        words = ["sluice", "backfill", *self.sources]
+        words += ["--tenant", tenant_of(pair), "--landscape", landscape_of(pair)]
         for name, value in (given | self.schema_flags).items():
             for each in value if isinstance(value, tuple) else [value] if value else []:
                 words += [f"--{name.replace('_', '-')}", str(each)]

@@ -51,8 +51,8 @@ def status(hours: int, probe: str | None, timeout: int | None, **flags: Any) -> 
     if probe is not None:
         _probe(setup, probe, timeout)
         return
-    since = setup.pipeline.clock.now() - timedelta(hours=hours)
-    found = inquiry.status(setup.settings, setup.pipeline, setup.queue, since)
+    since = setup.runner.clock.now() - timedelta(hours=hours)
+    found = inquiry.status(setup.settings, setup.runner, setup.queue, since)
     if setup.as_json:
         print_json(msgspec.to_builtins(_as_dict(found)))
     else:
@@ -107,7 +107,7 @@ def _results(found: inquiry.Status) -> Counter[str]:
 
 
 def _probe(setup: Setup, name: str, timeout: int | None) -> None:
-    settings, clock = setup.settings, setup.pipeline.clock
+    settings, clock = setup.settings, setup.runner.clock
     try:
         tenant, _, landscape = name.replace(",", "/").partition("/")
         pair = pair_of(tenant.strip(), landscape.strip())
@@ -122,7 +122,7 @@ def _probe(setup: Setup, name: str, timeout: int | None) -> None:
     if timeout is None:
         timeout = _PROBE_SECONDS + 2 * settings.firehose.buffer_seconds * (settings.mode == "firehose")
     start = clock.time()
-    probe = Probe(setup.pipeline, setup.schema, pair, start + timeout)
+    probe = Probe(setup.runner, setup.schema, pair, start + timeout)
     warn(f"Sent {(source := probe.send()).url}; waiting up to {timeout} s.")
     receipt = probe.await_receipt(source)
     warn(f"Forwarded after {clock.time() - start:.0f} s.")

@@ -41,8 +41,8 @@ def verify(repair: bool, grace: int | None, stores: bool, **flags: Any) -> None:
       sluice verify --env prod --from 2026-03-09 --to 2026-03-10 --json
     """
     setup = Setup.of(**flags)
-    selection, pipeline = setup.selection(), setup.pipeline
-    if stores and (setup.sources or not is_a_closed_hour(selection, pipeline.clock.now())):
+    selection, runner = setup.selection(), setup.runner
+    if stores and (setup.sources or not is_a_closed_hour(selection, runner.clock.now())):
         raise click.UsageError("--report needs --env, no SOURCE, and one whole past hour as --from and --to")
     options = VerifyOptions(
         setup.whitelist,
@@ -50,9 +50,9 @@ def verify(repair: bool, grace: int | None, stores: bool, **flags: Any) -> None:
         grace=None if grace is None else timedelta(seconds=grace),
         repair=repair,
     )
-    report = reconcile.verify(pipeline, setup.schema, selection, options, setup.threads)
+    report = reconcile.verify(runner, setup.schema, selection, options, setup.threads)
     if stores:
-        stored = Reports(pipeline.dest).add(selection, pipeline.clock.now(), report, setup.whitelist.version)
+        stored = Reports(runner.job.root).add(selection, runner.clock.now(), report, setup.whitelist.version)
         warn(f"Stored {stored.url}")
     near_misses = setup.whitelist.near_misses(report.dropped_pairs)
     if setup.as_json:

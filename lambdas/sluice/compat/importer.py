@@ -60,11 +60,14 @@ class _RemainingLoader(SourceFileLoader):
         vars(module)["__getattr__"] = partial(_old_name, module.__name__)
         for path, new in _MEMBERS.items():
             if path.startswith(f"{module.__name__}:"):
-                owner, _, name = path.partition(":")[2].rpartition(".")
-                if owner:
-                    setattr(getattr(module, owner), name, _OldMember(path, new))
-                else:
-                    setattr(module, name, _with_old_keywords(getattr(module, name)))
+                class_name, _, name = path.partition(":")[2].rpartition(".")
+                owner = getattr(module, class_name) if class_name else module
+                is_renamed = name != new
+                setattr(
+                    owner,
+                    name,
+                    _OldMember(path, new) if is_renamed else _with_old_keywords(getattr(owner, name)),
+                )
 
 
 class _OldMember:

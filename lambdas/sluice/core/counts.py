@@ -1,4 +1,6 @@
-"""What became of a run of records. Always: read = forwarded + dropped + quarantined."""
+"""Counts of what became of records."""
+
+from collections.abc import Iterable
 
 from msgspec import Struct
 
@@ -15,17 +17,26 @@ class TableLoad(Struct, frozen=True):
 
 
 class Tally(Struct, kw_only=True):
+    """What became of some records. Always: read = forwarded + dropped + quarantined."""
+
     read: int = 0
     forwarded: dict[str, int] = {}
     dropped: dict[str, int] = {}
-    dropped_unnamed: int = 0  # Records beyond the cap. Once there are any, the named counts are minimums.
+    dropped_unnamed: int = 0  # Records of further pairs. If there are any, the named counts are minimums.
     quarantined: int = 0
-    quarantine: list[str] = []  # The keys of the objects that hold them.
+    quarantine: list[str] = []  # The keys of the objects that hold the quarantined records.
     stopped_at: int | None = None  # The position of a note that stands for the rest of the source.
-    hours: list[str] = []
+    hours: list[str] = []  # The hours that lines were filed under.
     unknown_fields: int = 0
-    time_fallbacks: int = 0
+    time_fallbacks: int = 0  # Records without a usable time, which were filed by their source's arrival.
     tables: dict[str, TableLoad] = {}
+
+    @staticmethod
+    def total_of(tallies: Iterable["Tally"]) -> "Tally":
+        total = Tally()
+        for tally in tallies:
+            total.add(tally)
+        return total
 
     @property
     def total_forwarded(self) -> int:
@@ -44,9 +55,8 @@ class Tally(Struct, kw_only=True):
             else:
                 self.dropped_unnamed += count
         for name, load in other.tables.items():
-            self.tables[name] = TableLoad(
-                load.table_id, load.rows + (self.tables[name].rows if name in self.tables else 0)
-            )
+            earlier_rows = self.tables[name].rows if name in self.tables else 0
+            self.tables[name] = TableLoad(load.table_id, earlier_rows + load.rows)
         self.read += other.read
         self.dropped_unnamed += other.dropped_unnamed
         self.quarantined += other.quarantined

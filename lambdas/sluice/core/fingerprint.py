@@ -5,24 +5,22 @@ import hashlib
 import msgspec
 from msgspec import Struct
 
-MIXED = "mixed"  # In place of a digest, and equal to none.
+MIXED = "mixed"  # Stands in for the digest when a source was read under more than one setting.
 
 
-class Fingerprint(Struct, frozen=True):
-    """The schema and layout settings, reduced to what later work on a source must know of them."""
+class Fingerprint(Struct, frozen=True, omit_defaults=True):
+    """A job's settings, reduced to what later work on a source must know about them."""
 
-    framing: str  # Under one framing, a position always means the same bytes.
-    pairs: str  # A digest. Under one, a record always has the same pair.
-    lines: str  # A digest. Under one, a record always gives the same line and folder.
+    framing: str  # The format that cuts the source into records, and so gives each its position.
+    pairs: str  # A digest of the settings that decide a record's pair.
+    lines: str  # A digest of the settings that decide a record's line and folder.
 
     def mixed_with(self, other: "Fingerprint") -> "Fingerprint":
-        """For a source read partly under each."""
-        return Fingerprint(
-            self.framing,
-            self.pairs if self.pairs == other.pairs else MIXED,
-            self.lines if self.lines == other.lines else MIXED,
-        )
+        """The fingerprint of a source that was read partly under each."""
+        pairs = self.pairs if self.pairs == other.pairs else MIXED
+        return Fingerprint(self.framing, pairs, self.lines if self.lines == other.lines else MIXED)
 
 
 def digest(parts: list[object]) -> str:
+    """Receipts store these digests, so what goes into one must never be renamed or reordered."""
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:12]

@@ -10,16 +10,16 @@ from sluice.core.layout import Partition
 Lines = dict[int, bytes]
 Record = dict[str, Any]
 
-# What a reject's bytes are: a whole record, something that could not be cut out as one, or the start of
-# the rest of the source, all of which it stands for.
+# What a reject's bytes are: a whole record, bytes that could not be cut out as a record, or the first bytes
+# of the unread rest of the source.
 RejectKind = Literal["record", "fragment", "rest"]
 
 
 class TextRow(bytes):
-    """A record of a table, which means something only together with the table's header."""
+    """A row of a CSV file or a CloudFront log, with the fields that its file's header gives it."""
 
     fields: dict[str, str]
-    header: bytes  # To stand at the top of each output, if there is one to repeat.
+    header: bytes  # The header line to repeat at the top of each output, if any.
 
     @classmethod
     def of(cls, raw: bytes, fields: dict[str, str], header: bytes = b"") -> "TextRow":
@@ -33,21 +33,25 @@ class BadRecord(Exception):
 
 
 class Reject(NamedTuple):
+    """Something that goes to quarantine, and why."""
+
     reason: str
     raw: bytes = b""
     kind: RejectKind = "fragment"
-    pair: str | None = None  # Known where a whitelisted record could not be made a line.
+    pair: str | None = None  # Set if the record's pair is listed, but the record could not be converted.
 
 
 @dataclass
 class Batch:
+    """Consecutive records of a source, as the format cut them out."""
+
     records: dict[int, bytes] = field(default_factory=dict)
     rejects: dict[int, Reject] = field(default_factory=dict)
     ends_chunk: bool = False
 
     @property
     def size(self) -> int:
-        """About what it holds in memory. An empty record takes room too."""
+        """Roughly the memory that the batch takes. Even an empty record takes about 100 bytes."""
         raws = [*self.records.values(), *(reject.raw for reject in self.rejects.values())]
         return sum(map(len, raws)) + 100 * len(raws)
 
@@ -59,10 +63,12 @@ class Batch:
 
 @dataclass
 class PlacedBatch:
+    """A batch after routing: its lines by folder, its rejects, and the counts."""
+
     batch: Batch
     folders: dict[str, Lines]
     rejects: dict[int, Reject]
-    tally: Tally  # Of the lines and of what was dropped. Rejects are counted as they are stored.
+    tally: Tally  # Counts the lines and the dropped records. Rejects are counted when they are stored.
 
     @classmethod
     def of(
@@ -72,7 +78,7 @@ class PlacedBatch:
         rejects: dict[int, Reject],
         tally: Tally,
     ) -> "PlacedBatch":
-        """From lines by pair and hour, which it adds to the tally."""
+        """Builds it from lines that are grouped by pair and hour, and counts those lines in `tally`."""
         # A listed pair counts as forwarded even if all its records were rejected: it was not dropped.
         tally.forwarded = {reject.pair: 0 for reject in rejects.values() if reject.pair}
         for (pair, _), lines in partitions.items():

@@ -10,31 +10,35 @@ from typing import NamedTuple
 
 from sluice.core import layout
 from sluice.core.concurrency import map_concurrently
-from sluice.engine.runner import Pipeline
-from sluice.state.receipts import HEALING, Receipt
+from sluice.engine.runner import Runner
+from sluice.state.receipts import Receipt
 from sluice.storage import NotFound, Source, Storage, Store, is_s3, url_of
 from sluice.storage.base import SOURCE_ID
 
-# How far a source's dated folder is taken to be from its arrival. A producer's Firehose retries for a day,
+# How far the date in a source's folder may be from its arrival. A producer's Firehose retries for a day,
 # and may name its folders in any time zone.
 FOLDER_SLACK = timedelta(days=2)
 
 _OWN_FOLDERS = (layout.INTEGRATED, layout.QUARANTINE, layout.RECEIPTS, layout.ERRORS, layout.REPORTS)
-_MARK_AS_SELECTED = """
-    INSERT INTO seen VALUES (?, NULL)
-    ON CONFLICT (id) DO UPDATE SET out_of_range_since = NULL WHERE out_of_range_since IS NOT NULL
+_NOTE_AS_OUT_OF_RANGE = "INSERT OR IGNORE INTO listed VALUES (?, ?)"
+_NOTE_AS_SELECTED = """
+    INSERT INTO listed VALUES (?, NULL)
+    ON CONFLICT (id) DO UPDATE SET out_of_range_arrival = NULL WHERE out_of_range_arrival IS NOT NULL
 """
 
 
 @dataclass(frozen=True)
 class Selection:
+    """Which sources a command is about: those in some files or folders that arrived in a range of time."""
+
     locations: tuple[str, ...]
     start: datetime | None = None
     end: datetime | None = None  # Exclusive.
-    all_folders: bool = False  # Also list dated S3 folders that lie outside the range.
+    all_folders: bool = False  # Also list S3 folders whose date is outside the range.
     may_be_empty: bool = False
-    whitelist: str | None = None  # It may sit among the sources without being one.
-    history_ends: datetime | None = None  # A source in S3 that is older counts only if it has a receipt.
+    whitelist: str | None = None  # The whitelist's location, since it may sit among the sources.
+    history_ends: datetime | None = None  # An older source in S3 counts only if it has a receipt.
+    recursive: bool = True
 
     @property
     def is_ranged(self) -> bool:
@@ -61,12 +65,12 @@ class Selection:
         return self.in_range(source) and any(f"{source.url}/".startswith(f"{root}/") for root in roots)
 
     def skip(self, key: str) -> str:
-        """Where a listing that has reached `key` should go on."""
+        """The key after which a listing that has reached `key` should go on, to jump over distant days."""
         if not (dated := layout.SOURCE_DAY.search(key)):
             return key
         first, last = map(layout.day_folder, self.days)
-        parent = key[: dated.start()]
-        return parent + first if dated[0] < first else parent + "year=:" if dated[0] > last else key
+        parent, past_every_year = key[: dated.start()], "year=:"  # ":" sorts after the digits.
+        return parent + first if dated[0] < first else parent + past_every_year if dated[0] > last else key
 
 
 class SourceWithReceipt(NamedTuple):
@@ -74,70 +78,65 @@ class SourceWithReceipt(NamedTuple):
     receipt: Receipt | None
 
 
-def sources(storage: Storage, dest: Store, selection: Selection) -> Iterator[Source]:
-    return filter(selection.in_range, _listed(storage, dest, selection))
+def find_sources(storage: Storage, selection: Selection, root: Store | None = None) -> Iterator[Source]:
+    """The selected files, except empty ones and what Sluice itself keeps in `root`."""
+    return filter(selection.in_range, _listed(storage, selection, root))
 
 
-def _listed(storage: Storage, dest: Store, selection: Selection) -> Iterator[Source]:
-    own = tuple(dest.url(folder) for folder in _OWN_FOLDERS)
+def _listed(storage: Storage, selection: Selection, root: Store | None) -> Iterator[Source]:
+    own = tuple(map(root.url, _OWN_FOLDERS)) if root else ()
     whitelist = selection.whitelist and url_of(selection.whitelist)
     for location in selection.locations:
-        source = None
-        for source in storage.sources(location, selection.skip):
+        exists = selection.may_be_empty or (not is_s3(location) and Path(location).is_dir())
+        for source in storage.sources(location, selection.skip, recursive=selection.recursive):
+            exists = True
             is_input = source.size and source.url != whitelist and not source.url.startswith(own)
             if is_input and not selection.is_history(source):
                 yield source
-        if (
-            source is None
-            and not selection.may_be_empty
-            and not (not is_s3(location) and Path(location).is_dir())
-        ):
+        if not exists:
             raise NotFound(f"there is nothing at {location}")
 
 
-def sources_with_receipts(pipeline: Pipeline, selection: Selection) -> Iterator[SourceWithReceipt]:
-    """Each selected source once, and then those that only a receipt remembers: deleted or overwritten."""
+def sources_with_receipts(runner: Runner, selection: Selection) -> Iterator[SourceWithReceipt]:
+    """Each selected source once, and then the deleted or overwritten ones that only a receipt remembers."""
 
-    def case_of(source: Source) -> SourceWithReceipt:
-        if not (stored := pipeline.receipts.get(source.id)):
+    def with_receipt(source: Source) -> SourceWithReceipt:
+        if not (stored := runner.receipts.get(source.id)):
             return SourceWithReceipt(source, None)
         return SourceWithReceipt(source.as_first_read(stored.receipt.source), stored.receipt)
 
-    with closing(sqlite3.connect("")) as seen:  # On disk, since a bucket may hold millions.
-        seen.execute("CREATE TABLE seen (id PRIMARY KEY, out_of_range_since) WITHOUT ROWID")
+    def from_receipt(source_id: str) -> SourceWithReceipt | None:
+        stored = runner.receipts.get(source_id)
+        if stored and stored.receipt.job == runner.job.kind and selection.holds(stored.receipt.source):
+            return SourceWithReceipt(stored.receipt.source, stored.receipt)
+        return None
 
-        def selected() -> Iterator[Source]:
-            for source in _listed(pipeline.storage, pipeline.dest, selection):
-                pipeline.deadline.check()
-                if not selection.in_range(source):
-                    seen.execute(
-                        "INSERT OR IGNORE INTO seen VALUES (?, ?)", (source.id, source.arrived.timestamp())
-                    )
-                elif seen.execute(_MARK_AS_SELECTED, (source.id,)).rowcount:
-                    yield source
+    with closing(sqlite3.connect("")) as db:  # On disk, since a bucket may hold millions of sources.
+        db.execute("CREATE TABLE listed (id PRIMARY KEY, out_of_range_arrival) WITHOUT ROWID")
+        yield from map_concurrently(with_receipt, _selected_once(db, runner, selection))
+        yield from filter(None, map_concurrently(from_receipt, _other_receipts(db, runner, selection)))
 
-        def others() -> Iterator[str]:
-            """A receipt that is older than its listed source may have pinned an earlier arrival."""
-            for source_id, modified in receipt_entries(pipeline.dest, selection):
-                pipeline.deadline.check()
-                row = seen.execute(
-                    "SELECT out_of_range_since FROM seen WHERE id = ?", (source_id,)
-                ).fetchone()
-                if row is None or (row[0] and modified.timestamp() < row[0]):
-                    yield source_id
 
-        yield from map_concurrently(case_of, selected())
-        for stored in map_concurrently(pipeline.receipts.get, others()):
-            if (
-                stored
-                and stored.receipt.settings.framing != HEALING
-                and selection.holds(stored.receipt.source)
-            ):
-                yield SourceWithReceipt(stored.receipt.source, stored.receipt)
+def _selected_once(db: sqlite3.Connection, runner: Runner, selection: Selection) -> Iterator[Source]:
+    for source in _listed(runner.storage, selection, runner.job.root):
+        runner.deadline.check()
+        if not selection.in_range(source):
+            db.execute(_NOTE_AS_OUT_OF_RANGE, (source.id, source.arrived.timestamp()))
+        elif db.execute(_NOTE_AS_SELECTED, (source.id,)).rowcount:
+            yield source
+
+
+def _other_receipts(db: sqlite3.Connection, runner: Runner, selection: Selection) -> Iterator[str]:
+    """The ids of sources that were not listed, or were uploaded again after their receipt was written."""
+    for source_id, modified in receipt_entries(runner.job.root, selection):
+        runner.deadline.check()
+        row = db.execute("SELECT out_of_range_arrival FROM listed WHERE id = ?", (source_id,)).fetchone()
+        if row is None or (row[0] and modified.timestamp() < row[0]):
+            yield source_id
 
 
 def receipt_entries(dest: Store, selection: Selection) -> Iterator[tuple[str, datetime]]:
-    """The source id and last change of each receipt that could be in the range."""
+    """The source id and the time of the last change of each receipt that could be in the range."""
     first, last = (f"{layout.RECEIPTS}{day.isoformat()}/" for day in selection.days)
     for folder in dest.folders(layout.RECEIPTS):
         if first <= folder <= last or folder == f"{layout.RECEIPTS}{layout.UNDATED}/":

@@ -1,19 +1,71 @@
-"""From a record to its line and folder."""
+"""A job as data, and the one factory that builds a job from its settings."""
 
-from collections.abc import Set
-from typing import Protocol
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+from functools import singledispatch
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from sluice.core.clock import Clock, Deadline
+from sluice.core.counts import Tally
 from sluice.core.fingerprint import Fingerprint
 from sluice.core.records import Batch, PlacedBatch
 from sluice.formats.framing import Frames
 from sluice.formats.inflate import Content
-from sluice.storage import Source
+from sluice.sinks import Sink
+from sluice.sinks.quarantine import Quarantine
+from sluice.state.receipts import Receipt
+from sluice.storage import Source, Storage, Store
+from sluice.tenants.producers import UNRESTRICTED, ProducerPermissions
+
+if TYPE_CHECKING:
+    from sluice.engine.runner import Runner
 
 
-class Routing(Protocol):
-    @property
-    def settings(self) -> Fingerprint: ...
+class Attempt(NamedTuple):
+    """One pass over a source, for which a job makes a new sink."""
 
-    def frames(self, content: Content) -> Frames: ...
+    source: Source
+    receipt: Receipt | None  # As it stood when the pass began, if the pass works from a receipt.
+    clock: Clock
+    deadline: Deadline
 
-    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch: ...
+
+class Outcome(NamedTuple):
+    """What a run did with one source. A `skipped` source was finished before, and `tally` is its receipt."""
+
+    status: Literal["done", "skipped", "ignored"]
+    tally: Tally = Tally()
+    had_other_settings: bool = False
+    first_reason: str | None = None  # Why the first and the last bad record of this run were rejected.
+    last_reason: str | None = None
+
+
+# Gives each record of a batch a line and a folder, or drops it, or rejects it. The set is the listed pairs.
+Routing = Callable[[Batch, Source, Set[str]], PlacedBatch]
+
+# What to do with a source that was finished under other settings. A function gets every finished source.
+Rerun = Literal["skip", "refuse", "replace"] | Callable[["Runner", Source, Receipt], Outcome]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One kind of work on sources. A `Runner` carries it out."""
+
+    kind: str  # Stored in each receipt, so that no job takes another job's receipt for its own.
+    format: Callable[[Content], Frames]  # Cuts a source into records.
+    routing: Routing
+    sink: Callable[[Attempt], Sink]
+    rerun: Rerun = "skip"
+    fingerprint: Fingerprint
+    root: Store  # Holds the job's receipts/.
+    quarantine: Callable[[Source], Quarantine] | None = None  # By default, quarantine/ in the root.
+    accepts: Callable[[Source], object] = lambda source: True
+    producer_permissions: ProducerPermissions = UNRESTRICTED
+    buffer_seconds: int = 0  # How long the sink may hold lines after it has accepted them.
+    spec: object = None  # What the job was built from, if another process can build it again.
+
+
+@singledispatch
+def build_job(spec: object, storage: Storage) -> Job:
+    """Builds the job that `spec` describes. Each job's file registers a builder for its own type of spec."""
+    raise TypeError(f"no job is registered for {type(spec).__name__}")

@@ -1,166 +1,207 @@
-"""One source object: read, route, store, and write the receipt."""
+"""The one runner: it reads a source, has the job place each batch, and stores the lines and the receipt."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
-from msgspec.structs import replace
+from dataclasses import dataclass, field, replace
 
 from sluice.core.clock import NO_DEADLINE, Clock, Deadline, OutOfTime
 from sluice.core.concurrency import read_ahead
 from sluice.core.counts import Tally
+from sluice.core.errors import SluiceError
 from sluice.core.layout import quarantine_folder
 from sluice.core.records import PlacedBatch
-from sluice.engine.job import Routing
+from sluice.engine.job import Attempt, Job, Outcome
 from sluice.formats.framing import batches, rest_of_file
 from sluice.formats.inflate import inflate
 from sluice.sinks import Sink
-from sluice.sinks.firehose import FirehoseSink, Stream
-from sluice.sinks.objects import ObjectSink
 from sluice.sinks.quarantine import Quarantine
 from sluice.state.leases import Busy, Lease, LeasePolicy
 from sluice.state.receipts import Receipt, Receipts
-from sluice.storage import Source, Storage, Store
-from sluice.tenants.producers import UNRESTRICTED, ProducerPermissions
+from sluice.storage import Source, Storage
 from sluice.tenants.whitelist import Whitelist
 
 MAX_QUARANTINED = 1_000_000  # For one source. A few kilobytes of gzip can hold a billion empty records.
 _READ_AHEAD_BYTES = 4 * 2**20
-_LIGHT_BYTES = 2 * 2**20  # Inflated. Heavier sources take turns, or threads would multiply the peak memory.
+_LARGE_BYTES = 2 * 2**20  # Inflated. Larger sources take turns, or threads would multiply the peak memory.
 
 
 class Paused(OutOfTime):
-    """The attempt ran out of time through no fault of the source, and can go on at once."""
-
-
-class Outcome(NamedTuple):
-    receipt: Receipt
-    skipped: bool  # It was finished before.
+    """The attempt ran out of time through no fault of the source, and can be resumed at once."""
 
 
 @dataclass(frozen=True)
-class Pipeline:
+class Runner:
+    """Carries out one job. `run` does a whole source; `read` and `write_all` serve later work on a source."""
+
+    job: Job
     storage: Storage
-    dest: Store
-    routing: Routing
-    stream: Stream | None = None  # Without one, lines are written straight to `dest`.
     clock: Clock = field(default_factory=Clock)
     deadline: Deadline = NO_DEADLINE
-    terms: LeasePolicy = field(default_factory=LeasePolicy)
-    outlets: Callable[[Source], tuple[Sink, Quarantine]] | None = None  # In place of the tenants' folders.
-    producer_permissions: ProducerPermissions = UNRESTRICTED
-    heavy_turn: AbstractContextManager[object] = field(default_factory=threading.Lock)
+    policy: LeasePolicy = field(default_factory=LeasePolicy)
+    large_source_lock: AbstractContextManager[object] = field(default_factory=threading.Lock)
 
     @property
     def receipts(self) -> Receipts:
-        return Receipts(self.dest)
+        return Receipts(self.job.root, self.job.kind)
 
-    def process(self, source: Source, whitelist: Whitelist, *, late: bool = False) -> Outcome:
-        """Returns only once the receipt is finished. A `late` attempt starts with little time left."""
-        claim = Lease.take(self.receipts, self.clock, self.terms, self._blank_receipt(source, whitelist))
-        if isinstance(claim, Receipt):
-            return Outcome(claim, skipped=True)
-        receipt, start = claim.receipt, claim.receipt.read
-        source = source.as_first_read(receipt.source)
+    def with_job(self, job: Job) -> "Runner":
+        return replace(self, job=job)
+
+    def with_deadline(self, deadline: Deadline, policy: LeasePolicy | None = None) -> "Runner":
+        return replace(self, deadline=deadline, policy=policy or self.policy)
+
+    def run(self, source: Source, whitelist: Whitelist | None = None, *, late: bool = False) -> Outcome:
+        """Returns only when the source is finished. A `late` attempt is one that starts with little time."""
+        if not (source.size and self.job.accepts(source)):
+            return Outcome("ignored")
+        lease = Lease.take(self.receipts, self.clock, self.policy, self._blank_receipt(source, whitelist))
+        if isinstance(lease, Receipt):
+            return self._rerun(source.as_first_read(lease.source), lease)
         try:
-            with ExitStack() as until_stored:
-                keep = (lambda position: position >= start) if start else None
-                routed = self.route(source, set(receipt.pinned), keep, until_stored)
-                if self.stream:  # It is called all along, where objects are written once a chunk.
-                    routed = read_ahead(routed, lambda each: each.batch.size, _READ_AHEAD_BYTES)
-                for stored in self.store(source, up_to_quarantine_limit(routed, receipt.quarantined)):
-                    claim.advance(stored)
-            return Outcome(claim.finish(), skipped=False)
+            return self._run_leased(source.as_first_read(lease.receipt.source), lease)
         except Busy:
             raise
         except BaseException as error:
-            paused = isinstance(error, OutOfTime) and (late or claim.progressed)
-            with suppress(Exception):  # If the claim cannot be given back, it expires.
-                claim.release(counts=not paused)
+            paused = isinstance(error, OutOfTime) and (late or lease.progressed)
+            with suppress(Exception):  # A lease that cannot be released will expire.
+                lease.release(counts=not paused)
             if paused:
-                raise Paused(f"{source.url} will go on from record {receipt.read}") from None
+                raise Paused(f"{source.url} will go on from record {lease.receipt.read}") from None
             raise
 
-    def route(
+    def run_together(self, sources: Sequence[Source]) -> list[Receipt]:
+        """Runs sources that share their outputs. No line or receipt is stored until all have been read."""
+        receipts = [self._blank_receipt(source, None) for source in sources]
+        sink = self.sink_for(sources[0])
+        for source, receipt in zip(sources, receipts, strict=True):
+            quarantine = self.quarantine_for(source)
+            for placed in up_to_quarantine_limit(self.read(source)):
+                _hand_over(placed, sink, quarantine, receipt)
+            receipt.add(quarantine.flush())
+        sink.flush()
+        for receipt in receipts:
+            receipt.finished, earlier = self.clock.now(), self.receipts.get(receipt.source.id)
+            self.receipts.put(receipt, earlier and earlier.tag)
+        return receipts
+
+    def is_done(self, source: Source) -> bool:
+        """Whether the source was finished under this job's present settings."""
+        stored = self.receipts.get(source.id)
+        return bool(stored and stored.receipt.finished and stored.receipt.settings == self.job.fingerprint)
+
+    def read(
         self,
         source: Source,
-        pairs: Set[str],
+        pairs: Set[str] = frozenset(),
         keep: Callable[[int], bool] | None = None,
         turn: ExitStack | None = None,
     ) -> Iterator[PlacedBatch]:
-        """The source's records, or those whose position `keep` accepts, batch by batch.
+        """Places the source's records, or those whose position `keep` accepts, and stores nothing.
 
-        With `turn`, a heavy source waits for any other, and the next waits until `turn` is closed.
+        Given a `turn`, a large source takes the lock for large sources, and holds it until `turn` is closed.
         """
         with self.storage.open(source) as file:
             content = inflate(file)
-            if turn and content.size > _LIGHT_BYTES:
-                turn.enter_context(self.heavy_turn)
-            for batch in batches(enumerate(self.routing.frames(content))):
+            if turn and content.size > _LARGE_BYTES:
+                turn.enter_context(self.large_source_lock)
+            for batch in batches(enumerate(self.job.format(content))):
                 self.deadline.check()
-                yield self.routing.route(batch.only(keep) if keep else batch, source, pairs)
+                yield self.job.routing(batch.only(keep) if keep else batch, source, pairs)
 
-    def store(self, source: Source, stream: Iterable[PlacedBatch]) -> Iterator[Tally]:
-        """Yields a tally of the records since the last one, each time that all of them are stored."""
-        (sink, quarantine), tally = (self.outlets or self._tenant_outlets)(source), Tally()
+    def write(
+        self, source: Source, stream: Iterable[PlacedBatch], receipt: Receipt | None = None
+    ) -> Iterator[Tally]:
+        """Stores the batches. Whenever all records so far are stored, it yields the tally of the new ones."""
+        return _write(stream, self.sink_for(source, receipt), self.quarantine_for(source))
 
-        def flush() -> Iterator[Tally]:
-            sink.flush()
-            tally.add(quarantine.flush())
-            if tally.read:
-                yield tally
+    def write_all(
+        self, source: Source, stream: Iterable[PlacedBatch], receipt: Receipt | None = None
+    ) -> Tally:
+        """Stores the batches and returns their total, for work that keeps no checkpoint."""
+        return Tally.total_of(self.write(source, stream, receipt))
 
-        for routed in stream:
-            for folder, lines in routed.folders.items():
-                sink.add(folder, lines)
-            quarantine.add(routed.rejects)
-            tally.add(routed.tally)
-            if sink.is_due(ends_chunk=routed.batch.ends_chunk):
-                yield from flush()
-                tally = Tally()
-        yield from flush()
+    def sink_for(self, source: Source, receipt: Receipt | None = None) -> Sink:
+        return self.job.sink(Attempt(source, receipt, self.clock, self.deadline))
 
-    def store_all(self, source: Source, stream: Iterable[PlacedBatch]) -> Tally:
-        """For work that keeps no checkpoint."""
-        total = Tally()
-        for stored in self.store(source, stream):
-            total.add(stored)
-        return total
+    def quarantine_for(self, source: Source) -> Quarantine:
+        if self.job.quarantine:
+            return self.job.quarantine(source)
+        return Quarantine(source, self.job.root, quarantine_folder(source.id))
 
-    def _tenant_outlets(self, source: Source) -> tuple[Sink, Quarantine]:
-        objects = ObjectSink(self.dest, source.id)
-        sink = FirehoseSink(self.stream, objects, self.deadline, self.clock) if self.stream else objects
-        return sink, Quarantine(source, self.dest, quarantine_folder(source.id))
+    def _run_leased(self, source: Source, lease: Lease) -> Outcome:
+        receipt, start, quarantine = lease.receipt, lease.receipt.read, self.quarantine_for(source)
+        with ExitStack() as turn:
+            keep = (lambda position: position >= start) if start else None
+            stream = self.read(source, set(receipt.pinned), keep, turn)
+            if self.job.buffer_seconds:  # Firehose is called for every batch, so convert the next meanwhile.
+                stream = read_ahead(stream, lambda placed: placed.batch.size, _READ_AHEAD_BYTES)
+            for stored in _write(stream, self.sink_for(source, receipt), quarantine, receipt.quarantined):
+                lease.advance(stored)
+        return Outcome("done", lease.finish(), False, quarantine.first_reason, quarantine.last_reason)
 
-    def _blank_receipt(self, source: Source, whitelist: Whitelist) -> Receipt:
+    def _rerun(self, source: Source, receipt: Receipt) -> Outcome:
+        if callable(rerun := self.job.rerun):
+            return rerun(self, source, receipt)
+        has_other_settings = receipt.settings != self.job.fingerprint
+        if has_other_settings and rerun == "refuse":
+            raise SluiceError("it was read under other options; give these a state folder of their own")
+        if has_other_settings and rerun == "replace":
+            return Outcome("done", self.run_together([source])[0])
+        return Outcome("skipped", receipt, has_other_settings)
+
+    def _blank_receipt(self, source: Source, whitelist: Whitelist | None) -> Receipt:
         return Receipt(
-            source=self.producer_permissions.applied_to(source),
-            settings=self.routing.settings,
-            whitelist=whitelist.version,
-            pinned=tuple(sorted(whitelist.pairs)),
-            buffer_seconds=self.stream.buffer_seconds if self.stream else 0,
+            job=self.job.kind,
+            source=self.job.producer_permissions.applied_to(source),
+            settings=self.job.fingerprint,
+            whitelist=whitelist.version if whitelist else "",
+            pinned=tuple(sorted(whitelist.pairs)) if whitelist else (),
+            buffer_seconds=self.job.buffer_seconds,
         )
 
 
 def up_to_quarantine_limit(stream: Iterable[PlacedBatch], quarantined: int = 0) -> Iterator[PlacedBatch]:
-    for routed in stream:
-        if quarantined >= MAX_QUARANTINED and (positions := [*routed.batch.records, *routed.batch.rejects]):
+    """The batches until the limit is reached, and then one note that stands for the rest of the source."""
+    for placed in stream:
+        if quarantined >= MAX_QUARANTINED and (positions := [*placed.batch.records, *placed.batch.rejects]):
             note = rest_of_file(f"the limit of {MAX_QUARANTINED:,} quarantined records was reached")
-            yield PlacedBatch(routed.batch, {}, {min(positions): note}, Tally())
+            yield PlacedBatch(placed.batch, {}, {min(positions): note}, Tally())
             return
-        quarantined += len(routed.rejects)
-        yield routed
+        quarantined += len(placed.rejects)
+        yield placed
 
 
-def count_only(stream: Iterator[PlacedBatch]) -> Tally:
-    """What storing it would count."""
+def count_only(stream: Iterable[PlacedBatch]) -> Tally:
+    """The tally that writing these batches would give."""
     total = Tally()
-    for routed in stream:
-        total.add(
-            replace(
-                routed.tally, read=routed.tally.read + len(routed.rejects), quarantined=len(routed.rejects)
-            )
-        )
+    for placed in stream:
+        total.add(placed.tally)
+        total.add(Tally(read=len(placed.rejects), quarantined=len(placed.rejects)))
     return total
+
+
+def _write(
+    stream: Iterable[PlacedBatch], sink: Sink, quarantine: Quarantine, quarantined: int = 0
+) -> Iterator[Tally]:
+    tally = Tally()
+
+    def flush() -> Iterator[Tally]:
+        sink.flush()
+        tally.add(quarantine.flush())
+        if tally.read:
+            yield tally
+
+    for placed in up_to_quarantine_limit(stream, quarantined):
+        _hand_over(placed, sink, quarantine, tally)
+        if sink.is_due(ends_chunk=placed.batch.ends_chunk):
+            yield from flush()
+            tally = Tally()
+    yield from flush()
+
+
+def _hand_over(placed: PlacedBatch, sink: Sink, quarantine: Quarantine, tally: Tally) -> None:
+    for folder, lines in placed.folders.items():
+        sink.add(folder, lines)
+    quarantine.add(placed.rejects)
+    tally.add(placed.tally)

@@ -9,12 +9,16 @@ from botocore.exceptions import ClientError
 from sluice.aws.errors import describe_error
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
+from sluice.engine.job import Outcome
+from sluice.storage import Source
 
 R = TypeVar("R")
 
 
 @dataclass
 class Summary:
+    """The totals of one run, and what it has to tell the user."""
+
     files: int = 0
     bytes: int = 0  # Of those files, as stored.
     skipped: int = 0
@@ -22,7 +26,19 @@ class Summary:
     tally: Tally = field(default_factory=Tally)
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    quarantined_before: int = 0  # In the skipped files.
+    quarantined_before: int = 0  # Records that the skipped files still have in quarantine.
+    ignored: int = 0  # Files that the job does not accept.
+
+    def add(self, source: Source, result: Outcome | SluiceError) -> None:
+        if isinstance(result, SluiceError):
+            self.fail(result)
+        elif result.status == "done":
+            self.count(source.size, result.tally)
+        elif result.status == "skipped":
+            self.skipped += 1
+            self.quarantined_before += result.tally.quarantined
+        else:
+            self.ignored += 1
 
     def count(self, size: int, tally: Tally) -> None:
         self.files += 1
@@ -30,9 +46,17 @@ class Summary:
         self.tally.add(tally)
         self.tally.quarantine, self.tally.hours = [], []  # Both would grow with the number of files.
 
+    def fail(self, error: SluiceError) -> None:
+        self.failures.append(str(error))
+
+    def warn(self, count: int, text: str) -> None:
+        """Adds a warning that starts with `count`, unless the count is zero."""
+        if count:
+            self.warnings.append(f"{count:,} {text}")
+
 
 def result_or_error(work: Callable[[], R], place: str) -> R | SluiceError:
-    """One source's trouble, such as being archived or forbidden, does not stop the others."""
+    """Returns an expected error, such as a forbidden file, so that it does not stop the other sources."""
     try:
         return work()
     except (SluiceError, ClientError, OSError) as error:

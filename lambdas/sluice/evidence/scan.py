@@ -7,7 +7,7 @@ from sluice.audit.delivered import DeliveredLine
 from sluice.core import layout
 from sluice.core.concurrency import map_concurrently
 from sluice.core.records import BadRecord, Reject
-from sluice.engine.runner import Pipeline
+from sluice.engine.runner import Runner
 from sluice.evidence.ledger import FoundLine
 from sluice.evidence.report import Report
 from sluice.formats.framing import filled_lines
@@ -28,12 +28,12 @@ def delivered_keys(dest: Store, hours: Set[str] | None) -> Iterator[str]:
 
 
 def read_back(
-    pipeline: Pipeline, keys: Iterator[str], schema: Schema, report: Report
+    runner: Runner, keys: Iterator[str], schema: Schema, report: Report
 ) -> Iterator[tuple[str, Iterator[tuple[str, FoundLine]]]]:
     def download(key: str) -> tuple[str, IO[bytes] | None]:
-        pipeline.deadline.check()
+        runner.deadline.check()
         try:
-            return key, pipeline.dest.open(key)
+            return key, runner.job.root.open(key)
         except NotFound:  # It expired after the listing.
             return key, None
 

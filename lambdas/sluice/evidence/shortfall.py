@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from sluice.config import RetentionSettings
 from sluice.core.layout import Partition
-from sluice.engine.runner import Pipeline
+from sluice.engine.runner import Runner
 from sluice.evidence.report import Report
 from sluice.state.receipts import Receipt
 from sluice.storage import Source
@@ -26,7 +26,7 @@ class VerifyOptions:
 
 @dataclass(frozen=True)
 class Shortfall:
-    pipeline: Pipeline
+    runner: Runner
     options: VerifyOptions
     source: Source
     receipt: Receipt
@@ -44,8 +44,8 @@ class Shortfall:
                     partition.pair, len(positions), partition.folder, self._bar_to_repair(partition)
                 )
         if wanted:
-            routed = self.pipeline.route(self.source, self.receipt.forwarded.keys(), wanted.__contains__)
-            for pair, count in self.pipeline.store_all(self.source, routed).forwarded.items():
+            placed = self.runner.read(self.source, self.receipt.forwarded.keys(), wanted.__contains__)
+            for pair, count in self.runner.write_all(self.source, placed).forwarded.items():
                 self.report.of(pair).repaired += count
 
     def of_count(self, pair: str, count: int, why_not_compared: str) -> None:
@@ -55,7 +55,7 @@ class Shortfall:
     def _is_excused(self, pair: str, count: int, place: str) -> bool:
         """Counts them as pending or expired, if they are."""
         options, buffer = self.options, self.receipt.buffer_seconds
-        age = self.pipeline.clock.now() - self.receipt.writing_of(pair).at
+        age = self.runner.clock.now() - self.receipt.last_write(pair).at
         grace = timedelta(seconds=_BUFFERS_OF_GRACE * buffer) if options.grace is None else options.grace
         if buffer and grace and age < grace and pair not in self.receipt.written_later:
             self.report.of(pair).pending += count
@@ -76,6 +76,6 @@ class Shortfall:
         if partition.pair not in self.options.whitelist.pairs:
             return f"{partition.pair} is no longer whitelisted"
         days = self.options.retention.integrated_days
-        if days and partition.hour < f"{self.pipeline.clock.now() - timedelta(days):%Y-%m-%dT%H}":
+        if days and partition.hour < f"{self.runner.clock.now() - timedelta(days):%Y-%m-%dT%H}":
             return "that hour is past retention"
         return None

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sluice.audit.delivered import DeliveredLine
 from sluice.core.layout import Partition
 from sluice.core.records import line_id
-from sluice.engine.runner import Pipeline
+from sluice.engine.runner import Runner
 from sluice.evidence.ledger import FoundLine, Ledger
 from sluice.evidence.report import Report
 from sluice.evidence.shortfall import Shortfall, VerifyOptions
@@ -31,7 +31,7 @@ class _Due(NamedTuple):
 
 @dataclass
 class SourceCheck:
-    pipeline: Pipeline
+    runner: Runner
     options: VerifyOptions
     ledger: Ledger
     source: Source
@@ -40,8 +40,8 @@ class SourceCheck:
     report: Report = field(default_factory=Report)
 
     def run(self) -> Report:
-        receipt, lines = self.receipt, self.pipeline.routing.settings.lines
-        compared = {pair for pair in receipt.forwarded if receipt.writing_of(pair).lines == lines}
+        receipt, lines = self.receipt, self.runner.job.fingerprint.lines
+        compared = {pair for pair in receipt.forwarded if receipt.last_write(pair).lines == lines}
         try:
             reads_source = bool(compared) or receipt.settings.lines == lines
             self._check(compared, reads_source, "it was read under other schema or layout settings")
@@ -65,7 +65,7 @@ class SourceCheck:
                 self._count(copies, counted)
             elif not self._compare(first, copies):
                 absent.setdefault(first.partition, []).append(first.position)
-        shortfall = Shortfall(self.pipeline, self.options, self.source, self.receipt, self.report)
+        shortfall = Shortfall(self.runner, self.options, self.source, self.receipt, self.report)
         shortfall.of_positions(absent)
         for pair, count in counted.items():
             self.report.of(pair).due = count
@@ -82,11 +82,11 @@ class SourceCheck:
             read += (is_counted := receipt.stopped_at is None or position <= receipt.stopped_at)
             return is_counted and position not in self.quarantined and position != receipt.stopped_at
 
-        for routed in self.pipeline.route(self.source, pairs, was_decoded):
-            made.update(routed.tally.forwarded)
+        for placed in self.runner.read(self.source, pairs, was_decoded):
+            made.update(placed.tally.forwarded)
             yield from sorted(
                 _Due(position, folder, partition, DeliveredLine.parse(line).digest)
-                for folder, lines in routed.folders.items()
+                for folder, lines in placed.folders.items()
                 if (partition := Partition.of(folder))
                 for position, line in lines.items()
             )
@@ -113,7 +113,7 @@ class SourceCheck:
 
     def _count(self, copies: list[FoundLine], sent: dict[str, int]) -> None:
         """The copies of one id, for which no line was made to compare them with."""
-        fields_tell = self.receipt.settings.pairs == self.pipeline.routing.settings.pairs
+        fields_tell = self.receipt.settings.pairs == self.runner.job.fingerprint.pairs
         counted_under = None
         for copy in copies:
             pair = _folder_pair(copy)
@@ -136,7 +136,7 @@ class SourceCheck:
     @cached_property
     def _backfilling(self) -> set[str]:
         """Asked anew: on a live system, a backfill may have begun since the receipt was read."""
-        stored = self.pipeline.receipts.get(self.source.id)
+        stored = self.runner.receipts.get(self.source.id)
         now = stored.receipt if stored else self.receipt
         return {*now.backfilling, *now.forwarded} - self.receipt.forwarded.keys()
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from sluice.core.concurrency import map_concurrently
 from sluice.engine.discovery import Selection, SourceWithReceipt, sources_with_receipts
-from sluice.engine.runner import Pipeline
+from sluice.engine.runner import Runner
 from sluice.evidence.ledger import Ledger
 from sluice.evidence.not_forwarded import (
     check_dropped,
@@ -27,71 +27,69 @@ from sluice.storage import NotFound, Source
 
 
 def verify(
-    pipeline: Pipeline, schema: Schema, selection: Selection, options: VerifyOptions, jobs: int = 1
+    runner: Runner, schema: Schema, selection: Selection, options: VerifyOptions, jobs: int = 1
 ) -> Report:
     """Receipts are read before lines, so that on a live system every line that they count is looked for."""
     report, hours = Report(), set[str]()
 
     def cases() -> Iterator[SourceWithReceipt]:
-        for case in sources_with_receipts(pipeline, selection):
+        for case in sources_with_receipts(runner, selection):
             hours.update(case.receipt.hours if case.receipt else ())
             yield case
 
     with TemporaryDirectory(prefix="sluice-verify-") as scratch:
         ledger = Ledger(Path(scratch))
         ledger.add_cases(cases())
-        keys = delivered_keys(pipeline.dest, hours if selection.is_ranged else None)
-        ledger.add_copies(read_back(pipeline, keys, schema, report))
-        for found in map_concurrently(partial(_check_case, pipeline, options, ledger), ledger.cases(), jobs):
+        keys = delivered_keys(runner.job.root, hours if selection.is_ranged else None)
+        ledger.add_copies(read_back(runner, keys, schema, report))
+        for found in map_concurrently(partial(_check_case, runner, options, ledger), ledger.cases(), jobs):
             report.files += 1
             report.add(found)
-        for found in map_concurrently(partial(_check_other, pipeline, ledger), ledger.other_sources()):
+        for found in map_concurrently(partial(_check_other, runner, ledger), ledger.other_sources()):
             report.add(found)
     return report
 
 
-def _check_case(
-    pipeline: Pipeline, options: VerifyOptions, ledger: Ledger, case: SourceWithReceipt
-) -> Report:
+def _check_case(runner: Runner, options: VerifyOptions, ledger: Ledger, case: SourceWithReceipt) -> Report:
     source, receipt = case
     if receipt and receipt.finished:
-        return _check_finished(pipeline, options, ledger, source, receipt)
-    report = _strays(pipeline, ledger, source.id, receipt)
+        return _check_finished(runner, options, ledger, source, receipt)
+    report = _strays(runner, ledger, source.id, receipt)
     report.unprocessed_files = 1
     report.note(f"{source.url} has {'an unfinished' if receipt else 'no'} receipt")
     with suppress(NotFound):
-        waiting = count_pairs(pipeline, source, options.whitelist.pairs, receipt.read if receipt else 0)
+        waiting = count_pairs(runner, source, options.whitelist.pairs, receipt.read if receipt else 0)
         for pair, count in waiting.items():
             report.of(pair).unprocessed = count
     return report
 
 
 def _check_finished(
-    pipeline: Pipeline, options: VerifyOptions, ledger: Ledger, source: Source, receipt: Receipt
+    runner: Runner, options: VerifyOptions, ledger: Ledger, source: Source, receipt: Receipt
 ) -> Report:
-    quarantined = quarantined_positions(pipeline, receipt)
-    report = SourceCheck(pipeline, options, ledger, source, receipt, quarantined or set()).run()
+    quarantined = quarantined_positions(runner, receipt)
+    report = SourceCheck(runner, options, ledger, source, receipt, quarantined or set()).run()
     report.quarantined = receipt.quarantined
-    report.add(check_dropped(pipeline, source, receipt, options.whitelist.pairs))
-    days, age = options.retention.quarantine_days, pipeline.clock.now() - source.arrived
+    report.add(check_dropped(runner, source, receipt, options.whitelist.pairs))
+    days, age = options.retention.quarantine_days, runner.clock.now() - source.arrived
     if quarantined is None and not (days and age > timedelta(days)):
-        report.add(report_lost_quarantine(pipeline, source, receipt, repair=options.repair))
+        report.add(report_lost_quarantine(runner, source, receipt, repair=options.repair))
     return report
 
 
-def _check_other(pipeline: Pipeline, ledger: Ledger, source_id: str) -> Report:
+def _check_other(runner: Runner, ledger: Ledger, source_id: str) -> Report:
     """Lines of a source outside the selection, which share folders with those inside it."""
-    stored = pipeline.receipts.get(source_id)
-    report = _strays(pipeline, ledger, source_id, stored and stored.receipt)
+    stored = runner.receipts.get(source_id)
+    report = _strays(runner, ledger, source_id, stored and stored.receipt)
     if not stored:
         report.foreign = sum(1 for _ in ledger.copies(source_id))
         report.note(f"{report.foreign:,} line(s) name the source {source_id}, which has no receipt")
     return report
 
 
-def _strays(pipeline: Pipeline, ledger: Ledger, source_id: str, receipt: Receipt | None) -> Report:
+def _strays(runner: Runner, ledger: Ledger, source_id: str, receipt: Receipt | None) -> Report:
     report = Report()
-    if receipt is None or receipt.settings.pairs == pipeline.routing.settings.pairs:
+    if receipt is None or receipt.settings.pairs == runner.job.fingerprint.pairs:
         for copy in ledger.copies(source_id):
             if copy.strays:
                 note_misplaced(report, source_id, copy)

@@ -1,6 +1,6 @@
-"""What the function does with one job."""
+"""From one work item to the job that it calls for."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -8,69 +8,72 @@ from typing import Literal, NamedTuple
 from sluice.audit.backfill import backfill_source
 from sluice.aws.queues import WorkItem
 from sluice.core import layout
-from sluice.core.clock import OutOfTime
+from sluice.core.clock import Deadline, OutOfTime
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
-from sluice.engine.job import Routing
-from sluice.engine.runner import Paused, Pipeline
-from sluice.state.leases import reset_attempts
+from sluice.engine.job import Job
+from sluice.engine.runner import Paused, Runner
+from sluice.state.leases import LeasePolicy, reset_attempts
 from sluice.storage import NotFound, Source, source_id
 from sluice.tenants.whitelist import Whitelist
 
 
 class ItemResult(NamedTuple):
+    """What came of a work item, in the words of the log."""
+
     what: Literal["filtered", "healed", "backfilled", "repeated", "ignored"]
     tally: Tally = Tally()
 
 
 @dataclass(frozen=True)
 class Dispatcher:
-    pipeline: Pipeline
+    """Runs a function's own job for the objects in its folder, and other jobs for other work items."""
+
+    runner: Runner
     central: str  # The bucket's URL.
-    sources: str  # The URL of the folder in it that this worker reads.
-    healing: Routing | None = None
-    wants: Callable[[Source], object] = lambda source: True
+    sources: str  # The URL of the folder in it that the runner's job reads.
+    healing: Job | None = None  # For objects in errors/.
+    backfilling: Job | None = None  # For backfills, which must not go through Firehose.
     history_ends: datetime | None = None
 
-    def run(self, job: WorkItem, whitelist: Whitelist, *, late: bool) -> ItemResult:
-        """Returns only when nothing is left to do for the job."""
-        pipeline, direct = self.pipeline, replace(self.pipeline, stream=None)
-        healing = self.healing if job.url.startswith(self.central + layout.ERRORS) else None
-        if job.url.startswith(self.central) and not (healing or job.url.startswith(self.sources)):
+    def with_deadline(self, deadline: Deadline, policy: LeasePolicy) -> "Dispatcher":
+        return replace(self, runner=self.runner.with_deadline(deadline, policy))
+
+    def run(self, item: WorkItem, whitelist: Whitelist | None, *, late: bool) -> ItemResult:
+        """Returns only when nothing is left to do for the item."""
+        healing = self.healing if item.url.startswith(self.central + layout.ERRORS) else None
+        if item.url.startswith(self.central) and not (healing or item.url.startswith(self.sources)):
             return ItemResult("ignored")  # A rule that covers the whole bucket also reports our own output.
-        if not (source := self._identify(job)):
+        if not (source := self._identify(item)):
             return ItemResult("repeated")
-        is_history = self.history_ends and source.arrived < self.history_ends
-        if is_history or not (source.size and self.wants(source)):
+        if self.history_ends and source.arrived < self.history_ends:
             return ItemResult("ignored")
-        if job.backfill:
+        if item.backfill and self.backfilling and whitelist:
+            runner, pairs = self.runner.with_job(self.backfilling), whitelist.pairs & set(item.backfill)
             try:
-                return ItemResult(
-                    "backfilled", backfill_source(direct, source, whitelist.pairs & set(job.backfill))
-                )
+                return ItemResult("backfilled", backfill_source(runner, source, pairs))
             except OutOfTime as error:
-                raise Paused(f"{job.url} will be backfilled from its start") if late else error from None
-        if healing:
-            pipeline = replace(direct, routing=healing)
-        receipt, skipped = pipeline.process(source, whitelist, late=late)
-        return ItemResult("repeated") if skipped else ItemResult("healed" if healing else "filtered", receipt)
+                raise Paused(f"{item.url} will be backfilled from its start") if late else error from None
+        job = replace(
+            healing or self.runner.job, rerun="skip"
+        )  # Events repeat, and a repeat asks for nothing.
+        outcome = self.runner.with_job(job).run(source, whitelist, late=late)
+        if outcome.status == "done":
+            return ItemResult("healed" if healing else "filtered", outcome.tally)
+        return ItemResult("repeated" if outcome.status == "skipped" else "ignored")
 
-    def forgive(self, job: WorkItem) -> None:
-        try:
-            reset_attempts(
-                self.pipeline.receipts, self.pipeline.storage.identify(job.url, job.etag, job.version).id
-            )
-        except SluiceError:
-            return  # It is gone, or another worker is at it.
+    def reset_attempts(self, item: WorkItem) -> None:
+        with suppress(SluiceError):  # The source is gone, or another worker has it.
+            source = self.runner.storage.identify(item.url, item.etag, item.version)
+            reset_attempts(self.runner.receipts, source.id)
 
-    def _identify(self, job: WorkItem) -> Source | None:
-        """None for a source that has gone, but was finished before it went."""
+    def _identify(self, item: WorkItem) -> Source | None:
+        """The item's source, or None if the source is gone but was finished before it went."""
         try:
-            return self.pipeline.storage.identify(job.url, job.etag, job.version)
+            return self.runner.storage.identify(item.url, item.etag, item.version)
         except NotFound:
-            stored = (
-                job.etag and not job.backfill and self.pipeline.receipts.get(source_id(job.url, job.etag))
-            )
-            if stored and stored.receipt.finished:
-                return None
+            if item.etag and not item.backfill:
+                stored = self.runner.receipts.get(source_id(item.url, item.etag))
+                if stored and stored.receipt.finished:
+                    return None
             raise

@@ -3,7 +3,7 @@
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from aws_lambda_powertools.utilities.batch import BatchProcessor, EventType, process_partial_response
@@ -20,12 +20,12 @@ from sluice.handlers.events import UnknownEvent, work_items_in
 from sluice.handlers.telemetry import Telemetry, explain
 from sluice.state.leases import Busy, LeasePolicy, Stalled
 from sluice.storage import NotFound
-from sluice.tenants.whitelist import NO_WHITELIST, Whitelist
+from sluice.tenants.whitelist import Whitelist
 
-MAX_ATTEMPTS = 5  # Without progress.
+MAX_ATTEMPTS = 5  # In a row, without progress.
 MARGIN_SECONDS = 20  # Enough for a Firehose call to time out and the checkpoint to be saved.
 SOON_SECONDS = 5
-SMALL_BYTES = 8 * 2**20  # Above it, a file's few requests are nothing beside its conversion.
+SMALL_BYTES = 8 * 2**20  # Files up to this size mostly wait for requests, so they are run at once.
 
 
 class _NoWhitelist(SluiceError):
@@ -34,7 +34,9 @@ class _NoWhitelist(SluiceError):
 
 @dataclass(frozen=True)
 class QueueHandler:
-    worker: Dispatcher
+    """The handler of a function that a queue feeds. It also takes events that come without a queue."""
+
+    dispatcher: Dispatcher
     whitelist_url: str | None
     queue: Queue
     telemetry: Telemetry
@@ -58,104 +60,100 @@ class QueueHandler:
 
 
 class _Invocation:
-    def __init__(self, function: QueueHandler, context: LambdaContext, max_attempts: int | None) -> None:
-        self.queue, self.telemetry = function.queue, function.telemetry
-        pipeline = function.worker.pipeline
-        seconds = context.get_remaining_time_in_millis() / 1000
-        end, margin = pipeline.clock.time() + seconds, min(MARGIN_SECONDS, seconds / 5)
+    def __init__(self, handler: QueueHandler, context: LambdaContext, max_attempts: int | None) -> None:
+        self.queue, self.telemetry = handler.queue, handler.telemetry
+        runner, seconds = handler.dispatcher.runner, context.get_remaining_time_in_millis() / 1000
+        end, margin = runner.clock.time() + seconds, min(MARGIN_SECONDS, seconds / 5)
         self.half_time = seconds / 2
         self.deadline = Deadline(
-            lambda: min(end - pipeline.clock.time(), context.get_remaining_time_in_millis() / 1000) - margin
+            lambda: min(end - runner.clock.time(), context.get_remaining_time_in_millis() / 1000) - margin
         )
-        terms = LeasePolicy(until=end, max_stalls=max_attempts)
-        self.worker = replace(
-            function.worker, pipeline=replace(pipeline, deadline=self.deadline, terms=terms)
-        )
+        self.dispatcher = handler.dispatcher.with_deadline(self.deadline, LeasePolicy(end, max_attempts))
         self.outcomes: dict[WorkItem, Future[ItemResult]] = {}
-        self.whitelist: Whitelist | None = None
+        self.whitelist, self.must_wait = None, False
         try:
-            url = function.whitelist_url
-            self.whitelist = Whitelist.read(pipeline.storage, url) if url else NO_WHITELIST
+            if handler.whitelist_url:
+                self.whitelist = Whitelist.read(runner.storage, handler.whitelist_url)
         except Exception as error:
+            self.must_wait = True
             self.telemetry.failed("WhitelistUnreadable", error)
 
-    def run_together(self, jobs: list[WorkItem]) -> None:
-        """So that their requests overlap. Each outcome waits for its message's turn."""
-        if len(jobs) > 1:
+    def run_together(self, items: list[WorkItem]) -> None:
+        """Runs the items at once. Each outcome is picked up later, when its message is handled."""
+        if len(items) > 1:
             with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-                self.outcomes = {job: threads.submit(self._run, job, shares_time=True) for job in jobs}
+                self.outcomes = {item: threads.submit(self._run, item, shares_time=True) for item in items}
 
     def handle_event(self, event: dict[str, Any]) -> None:
-        """Invoked without a queue, the function fails, and its caller tries again."""
-        if errors := [error for job in work_items_in(event) if (error := self._attempt(job))]:
+        """Without a queue, any error fails the invocation, so that the caller tries again."""
+        if errors := [error for item in work_items_in(event) if (error := self._attempt(item))]:
             raise SluiceError("; ".join(map(explain, errors)))
 
     def handle_message(self, record: SQSRecord) -> None:
         """Raises unless the message may be deleted."""
-        jobs: list[WorkItem] = []
+        items: list[WorkItem] = []
         try:
-            jobs = work_items_in(record.body)
-            errors = [error for job in jobs if (error := self._attempt(job))]
+            items = work_items_in(record.body)
+            errors = [error for item in items if (error := self._attempt(item))]
         except UnknownEvent as error:
             self.telemetry.failed("Failures", error)
             errors = [error]
         if not errors:
             return
         try:
-            if all(_is_hopeless(error, _receives(record), jobs) for error in errors):
+            if all(_is_hopeless(error, _receives(record), items) for error in errors):
                 self.queue.dead_letters.send([record.body])
                 self.telemetry.count("DeadLettered")
-                for job in jobs:
-                    self.worker.forgive(job)
+                for item in items:
+                    self.dispatcher.reset_attempts(item)
                 return
-            if waits := [
-                getattr(error, "seconds", 0) for error in errors if isinstance(error, Paused | Busy)
-            ]:
+            waits = [getattr(error, "seconds", 0) for error in errors if isinstance(error, Paused | Busy)]
+            if waits:
                 self.queue.retry_in(math.ceil(min(waits)) + SOON_SECONDS, record.receipt_handle)
         except Exception as error:
             self.telemetry.failed("Failures", error)
         raise errors[0]
 
-    def _attempt(self, job: WorkItem) -> Exception | None:
+    def _attempt(self, item: WorkItem) -> Exception | None:
         try:
-            outcome = self.outcomes.pop(job, None)
-            self.telemetry.done(job, outcome.result() if outcome else self._run(job))
+            outcome = self.outcomes.pop(item, None)
+            self.telemetry.item_done(item, outcome.result() if outcome else self._run(item))
         except _NoWhitelist as error:
             return error
         except (Paused, Busy) as wait:
             self.telemetry.logger.info(str(wait))
             return wait
         except Exception as error:
-            self.telemetry.failed("Failures", error, job.url)
+            self.telemetry.failed("Failures", error, item.url)
             return error
         return None
 
-    def _run(self, job: WorkItem, *, shares_time: bool = False) -> ItemResult:
-        if self.whitelist is None:
+    def _run(self, item: WorkItem, *, shares_time: bool = False) -> ItemResult:
+        if self.must_wait:
             raise _NoWhitelist("the whitelist cannot be read; the log says why")
         if (seconds_left := self.deadline.seconds_left()) <= 0:
-            raise Paused(f"no time is left to start {job.url}")
-        return self.worker.run(job, self.whitelist, late=shares_time or seconds_left < self.half_time)
+            raise Paused(f"no time is left to start {item.url}")
+        return self.dispatcher.run(item, self.whitelist, late=shares_time or seconds_left < self.half_time)
 
 
 def _small_and_new(records: list[SQSRecord]) -> list[WorkItem]:
-    """One job a file. A message that comes again runs alone, so that none fails twice through another."""
-    jobs: dict[str, WorkItem] = {}
+    """The items that may run at once. A repeated message runs alone, so no other file can fail it again."""
+    items: dict[str, WorkItem] = {}
     for record in records:
         with suppress(UnknownEvent):
-            for job in work_items_in(record.body) if _receives(record) == 1 else ():
-                if job.size is not None and job.size <= SMALL_BYTES:
-                    jobs.setdefault(job.url, job)
-    return list(jobs.values())
+            for item in work_items_in(record.body) if _receives(record) == 1 else ():
+                if item.size is not None and item.size <= SMALL_BYTES:
+                    items.setdefault(item.url, item)
+    return list(items.values())
 
 
 def _receives(record: SQSRecord) -> int:
     return int((record.get("attributes") or {}).get("ApproximateReceiveCount", 1))
 
 
-def _is_hopeless(error: Exception, receives: int, jobs: list[WorkItem]) -> bool:
-    """A claim counts its attempts in the receipt. What takes no claim is counted by its receives."""
+def _is_hopeless(error: Exception, receives: int, items: list[WorkItem]) -> bool:
+    """Whether to dead-letter. A lease counts attempts in the receipt; other work counts its receives."""
     if isinstance(error, Paused | Busy | _NoWhitelist):
         return False
-    is_unclaimed = isinstance(error, UnknownEvent | NotFound) or any(job.backfill for job in jobs)
-    return isinstance(error, Stalled) or (is_unclaimed and receives >= MAX_ATTEMPTS)
+    has_no_lease = isinstance(error, UnknownEvent | NotFound) or any(item.backfill for item in items)
+    return isinstance(error, Stalled) or (has_no_lease and receives >= MAX_ATTEMPTS)

@@ -20,13 +20,15 @@ from sluice.storage import Storage
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-_LEFT_ALONE_IN_A_PATH = "$&+,/:;=@"  # By Go, which names the outputs after the escaped URL.
+_NOT_ESCAPED_BY_GO = "$&+,/:;=@"  # s3-object-router names its outputs after the URL as Go escapes it.
 
 logger = Logger(service="sluice-route")
 
 
 @dataclass(frozen=True)
 class ObjectRouter:
+    """Routes each object that an event names."""
+
     storage: Storage
     dest: str
     options: RouteOptions
@@ -43,12 +45,12 @@ class ObjectRouter:
         return cls(Storage(s3), f"s3://{given.pop('bucket')}", RouteOptions(**given))
 
     def __call__(self, event: dict[str, Any]) -> None:
-        for job in work_items_in(event):
+        for item in work_items_in(event):
             router = Router(self.storage, self.dest, self.options, on_written=self._log)
-            router.route(router.named(job.url), spelled=quote(job.url, _LEFT_ALONE_IN_A_PATH))
+            router.route(router.named(item.url), spelled=quote(item.url, _NOT_ESCAPED_BY_GO))
             tally = router.summary.tally
             logger.info(
-                "routed", extra={"source": job.url, "read": tally.read, "quarantined": tally.quarantined}
+                "routed", extra={"source": item.url, "read": tally.read, "quarantined": tally.quarantined}
             )
 
     def _log(self, written: Written) -> None:

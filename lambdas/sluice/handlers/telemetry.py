@@ -14,6 +14,8 @@ NAMESPACE = "Sluice"
 
 
 class Telemetry:
+    """Logs at once, and gathers metrics until `flush`."""
+
     def __init__(self, service: str) -> None:
         self.logger = Logger(service=service)
         self._metrics = EphemeralMetrics(namespace=NAMESPACE, service=service)
@@ -22,8 +24,8 @@ class Telemetry:
     def count(self, metric: str, value: int = 1) -> None:
         self._counts[metric] += value
 
-    def done(self, job: WorkItem, done: ItemResult) -> None:
-        tally = done.tally
+    def item_done(self, item: WorkItem, result: ItemResult) -> None:
+        tally = result.tally
         counts = {
             "read": tally.read,
             "forwarded": tally.total_forwarded,
@@ -34,17 +36,17 @@ class Telemetry:
         }
         is_clean = not (tally.quarantined or tally.unknown_fields or tally.time_fallbacks)
         (self.logger.info if is_clean else self.logger.warning)(
-            done.what, extra={"source": job.url, **counts}
+            result.what, extra={"source": item.url, **counts}
         )
         self.count("RecordsQuarantined", tally.quarantined)
         self.count("RecordsWithUnknownFields", tally.unknown_fields)
         self.count("TimeFallbacks", tally.time_fallbacks)
-        if done.what == "filtered":
+        if result.what == "filtered":
             self.count("RecordsRead", tally.read)
             self.count("RecordsForwarded", tally.total_forwarded)
             self.count("RecordsDropped", tally.total_dropped)
-        elif done.what in ("healed", "backfilled"):
-            self.count(f"Records{done.what.title()}", tally.total_forwarded)
+        elif result.what in ("healed", "backfilled"):
+            self.count(f"Records{result.what.title()}", tally.total_forwarded)
 
     def failed(self, metric: str, error: Exception, source: str | None = None) -> None:
         """An unforeseen error's text could quote a record, so only its type and place are logged."""

@@ -1,6 +1,6 @@
 """The scheduled function: it verifies the closed hours that have not yet passed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +10,7 @@ from sluice.config import Settings
 from sluice.core import layout
 from sluice.core.clock import Deadline, OutOfTime
 from sluice.engine.discovery import Selection
-from sluice.engine.runner import Pipeline
+from sluice.engine.runner import Runner
 from sluice.evidence.hourly import HOUR, Reports, Verdict, closed_hours, due_hours, result_of
 from sluice.evidence.shortfall import VerifyOptions
 from sluice.evidence.verify import verify
@@ -26,20 +26,20 @@ _FILES_AT_ONCE = 4
 class Verifier:
     settings: Settings
     schema: Schema
-    pipeline: Pipeline
+    runner: Runner
     telemetry: Telemetry
 
     def __call__(self, event: object, context: LambdaContext) -> dict[str, Any]:
         """A run that fails outright emits no HoursUnverified, and its alarm takes that for a miss."""
         deadline = Deadline(lambda: context.get_remaining_time_in_millis() / 1000 - _MARGIN_SECONDS)
-        pipeline = replace(self.pipeline, deadline=deadline)
-        hours = closed_hours(pipeline.clock.now(), self.settings.start_time)
-        verdicts = Reports(pipeline.dest).latest(hours)
-        whitelist = Whitelist.read(pipeline.storage, self.settings.whitelist_url)
+        runner = self.runner.with_deadline(deadline)
+        hours = closed_hours(runner.clock.now(), self.settings.start_time)
+        verdicts = Reports(runner.job.root).latest(hours)
+        whitelist = Whitelist.read(runner.storage, self.settings.whitelist_url)
         for hour in list(due_hours(hours, verdicts)):
             try:
                 deadline.check()
-                verdicts[hour] = self._verify(pipeline, whitelist, hour, verdicts.get(hour))
+                verdicts[hour] = self._verify(runner, whitelist, hour, verdicts.get(hour))
             except Exception as error:
                 self.telemetry.failed("Failures", error, self._name(hour))
                 if isinstance(error, OutOfTime):
@@ -51,9 +51,7 @@ class Verifier:
         self.telemetry.flush()
         return counts
 
-    def _verify(
-        self, pipeline: Pipeline, whitelist: Whitelist, hour: datetime, last: Verdict | None
-    ) -> Verdict:
+    def _verify(self, runner: Runner, whitelist: Whitelist, hour: datetime, last: Verdict | None) -> Verdict:
         settings = self.settings
         sources = (settings.central_url + layout.SOURCES,)
         selection = Selection(
@@ -65,9 +63,9 @@ class Verifier:
             history_ends=settings.start_time,
         )
         options = VerifyOptions(whitelist, settings.retention)
-        report = verify(pipeline, self.schema, selection, options, _FILES_AT_ONCE)
+        report = verify(runner, self.schema, selection, options, _FILES_AT_ONCE)
         if not (last and last.result == result_of(report)):
-            last = Reports(pipeline.dest).add(selection, pipeline.clock.now(), report, whitelist.version)
+            last = Reports(runner.job.root).add(selection, runner.clock.now(), report, whitelist.version)
         log = self.telemetry.logger.error if last.result == "failed" else self.telemetry.logger.info
         log(last.result, extra={"source": self._name(hour), "report": last.url})
         return last

@@ -1,4 +1,4 @@
-"""A function, put together from its settings and clients. It imports only what its role needs."""
+"""Builds a function from its settings and clients. To start quickly, it imports only what it needs."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,13 +9,13 @@ import msgspec
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from sluice import aws
-from sluice.audit.healing import HealingRouting
-from sluice.audit.routing import TenantRouting
+from sluice.audit.job import FilterSpec, HealSpec
 from sluice.aws.queues import Queue
 from sluice.config import DESCRIPTORS_FILE, PRODUCERS_FILE, RULES_FOLDER, Role, RouteSettings, Settings
 from sluice.core import layout
 from sluice.core.clock import Clock
-from sluice.engine.runner import Pipeline
+from sluice.engine.job import build_job
+from sluice.engine.runner import Runner
 from sluice.formats.protobuf.schema import Schema
 from sluice.handlers.dispatch import Dispatcher
 from sluice.handlers.function import QueueHandler
@@ -42,39 +42,32 @@ def build_function(
     glue: Callable[[], "GlueClient"] = aws.glue,
     clock: Clock | None = None,
 ) -> Callable[[dict[str, Any], LambdaContext], dict[str, Any]]:
-    """`asset` is the folder with the schema, the producer_permissions and any rules."""
+    """Returns the handler of a deployed function. `asset` is the folder with the schema and any rules."""
     schema = Schema((asset / DESCRIPTORS_FILE).read_bytes(), settings.schema)
-    producer_permissions = msgspec.json.decode(
-        (asset / PRODUCERS_FILE).read_bytes(), type=ProducerPermissions
-    )
+    permissions = msgspec.json.decode((asset / PRODUCERS_FILE).read_bytes(), type=ProducerPermissions)
     storage, central = Storage(s3, settings.encryption), settings.central_url
-    telemetry, clock = Telemetry(settings.function_name(role)), clock or Clock()
-    pipeline = Pipeline(
-        storage,
-        storage.folder(central),
-        TenantRouting(schema),
-        clock=clock,
-        producer_permissions=producer_permissions,
-    )
+    telemetry, direct = Telemetry(settings.function_name(role)), FilterSpec(schema, central, permissions)
+    route = settings.routes[0] if role == "route" else None
+    spec: object = direct
+    if route:
+        spec = _route_spec(settings, route, storage, schema, asset / RULES_FOLDER, glue)
+    elif role == "filter" and settings.mode == "firehose":
+        spec = replace(direct, stream=Stream(firehose(), settings.stream, settings.firehose.buffer_seconds))
+    runner = Runner(build_job(spec, storage), storage, clock or Clock())
     if role == "verify":
         from sluice.handlers.verifier import Verifier
 
-        return Verifier(settings, schema, pipeline, telemetry)
-    if role == "filter" and settings.mode == "firehose":
-        stream = Stream(firehose(), settings.stream, settings.firehose.buffer_seconds)
-        pipeline = replace(pipeline, stream=stream)
-    route = settings.routes[0] if role == "route" else None
-    if route is None:
-        worker = Dispatcher(
-            pipeline, central, central + layout.SOURCES, HealingRouting(schema, pipeline.receipts)
-        )
-    elif route.rules:
-        worker = _ingest_worker(settings, route, storage, asset / RULES_FOLDER, glue)
-    else:
-        worker = _template_worker(settings, route, storage, schema)
-    history_ends = None if role == "backfill" else settings.start_time  # A command may ask for history.
+        return Verifier(settings, schema, runner, telemetry)
+    dispatcher = Dispatcher(
+        runner,
+        central,
+        sources=settings.source_url(route) if route else central + layout.SOURCES,
+        healing=None if route else build_job(HealSpec(schema, central), storage),
+        backfilling=None if route else build_job(direct, storage),
+        history_ends=None if role == "backfill" else settings.start_time,  # A command may ask for history.
+    )
     return QueueHandler(
-        replace(worker, pipeline=replace(worker.pipeline, clock=clock), history_ends=history_ends),
+        dispatcher,
         settings.whitelist_url if route is None or route.whitelist else None,
         Queue(sqs, settings.queue_name(role)),
         telemetry,
@@ -82,26 +75,18 @@ def build_function(
     )
 
 
-def _template_worker(
-    settings: Settings, route: RouteSettings, storage: Storage, schema: Schema
-) -> Dispatcher:
-    from sluice.router.job import route_pipeline
+def _route_spec(
+    settings: Settings,
+    route: RouteSettings,
+    storage: Storage,
+    schema: Schema,
+    rules: Path,
+    glue: Callable[[], "GlueClient"],
+) -> object:
+    if not route.rules:
+        from sluice.router.job import RouteSpec
 
-    pipeline = route_pipeline(storage, settings, route, schema)
-    return Dispatcher(pipeline, settings.central_url, settings.source_url(route))
+        return RouteSpec.deployed(settings, route, schema)
+    from sluice.ingest.job import IngestSpec
 
-
-def _ingest_worker(
-    settings: Settings, route: RouteSettings, storage: Storage, rules: Path, glue: Callable[[], "GlueClient"]
-) -> Dispatcher:
-    from sluice.ingest.job import ingest_pipeline, places
-    from sluice.ingest.rego.engine import Rules
-    from sluice.ingest.routing import RuleRouting
-    from sluice.ingest.tables.catalog import Catalog
-    from sluice.ingest.tables.glue import GluePublisher
-
-    central = settings.central_url
-    catalog = Catalog(storage.folder(central), GluePublisher(glue, settings))
-    routing = RuleRouting(Rules(rules), catalog, places())
-    pipeline = ingest_pipeline(storage, storage.folder(central + route.own_folder), routing)
-    return Dispatcher(pipeline, central, settings.source_url(route), wants=routing.schemas_for)
+    return IngestSpec.deployed(settings, route, storage, rules, glue)

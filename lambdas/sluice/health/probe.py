@@ -16,7 +16,7 @@ from sluice.core import layout
 from sluice.core.errors import SluiceError
 from sluice.core.records import line_id
 from sluice.core.times import NANOS_PER, rfc3339
-from sluice.engine.runner import Pipeline
+from sluice.engine.runner import Runner
 from sluice.formats.framing import filled_lines
 from sluice.formats.inflate import inflate
 from sluice.formats.protobuf.fields import INTEGERS, FieldPath
@@ -34,20 +34,20 @@ _POLL_SECONDS = 3
 
 @dataclass(frozen=True)
 class Probe:
-    pipeline: Pipeline
+    runner: Runner
     schema: Schema
     pair: str
     until: float  # When to stop waiting.
 
     def send(self) -> Source:
-        mark, now, dest = f"{MARK}-{uuid.uuid4()}", self.pipeline.clock.now(), self.pipeline.dest
+        mark, now, dest = f"{MARK}-{uuid.uuid4()}", self.runner.clock.now(), self.runner.job.root
         key = f"{layout.SOURCES}{layout.hour_folder(f'{now:%Y-%m-%dT%H}')}{mark}.gz"
         dest.put(key, io.BytesIO(gzip.compress(self._framed(self._message(mark, now)))))
-        return self.pipeline.storage.identify(dest.url(key))
+        return self.runner.storage.identify(dest.url(key))
 
     def await_receipt(self, source: Source) -> Receipt:
         def finished() -> Receipt | None:
-            stored = self.pipeline.receipts.get(source.id)
+            stored = self.runner.receipts.get(source.id)
             return stored.receipt if stored and stored.receipt.finished else None
 
         receipt = self._await(
@@ -60,7 +60,7 @@ class Probe:
 
     def await_line(self, receipt: Receipt) -> str:
         """The URL of the object that holds it."""
-        dest, wanted, seen = self.pipeline.dest, f'"{line_id(receipt.source.id, 0)}"'.encode(), set()
+        dest, wanted, seen = self.runner.job.root, f'"{line_id(receipt.source.id, 0)}"'.encode(), set()
 
         def holder() -> str | None:
             for key, modified in dest.entries(layout.Partition(self.pair, receipt.hours[0]).folder):
@@ -75,9 +75,9 @@ class Probe:
 
     def _await(self, look: Callable[[], T | None], otherwise: str) -> T:
         while not (found := look()):
-            if self.pipeline.clock.time() >= self.until:
+            if self.runner.clock.time() >= self.until:
                 raise SluiceError(f"the probe timed out: {otherwise}")
-            self.pipeline.clock.sleep(_POLL_SECONDS)
+            self.runner.clock.sleep(_POLL_SECONDS)
         return found
 
     def _message(self, mark: str, now: datetime) -> Any:

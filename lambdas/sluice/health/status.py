@@ -13,11 +13,10 @@ from sluice.core import layout
 from sluice.core.concurrency import map_concurrently
 from sluice.core.errors import SluiceError
 from sluice.engine.discovery import Selection, receipt_entries
-from sluice.engine.runner import Pipeline
+from sluice.engine.runner import Runner
 from sluice.engine.summary import Summary
 from sluice.evidence.hourly import Reports, Verdict, closed_hours
 from sluice.sinks.quarantine import read_quarantine
-from sluice.state.receipts import HEALING
 from sluice.storage import Store
 from sluice.tenants.whitelist import Whitelist
 
@@ -50,10 +49,10 @@ class Status:
     hours: dict[datetime, Verdict | None]
 
 
-def status(settings: Settings, pipeline: Pipeline, queue: Callable[[str], Queue], since: datetime) -> Status:
-    whitelist = _or_problem(partial(Whitelist.read, pipeline.storage), settings.whitelist_url)
-    hours = closed_hours(pipeline.clock.now(), settings.start_time)
-    verdicts = Reports(pipeline.dest).latest(hours)
+def status(settings: Settings, runner: Runner, queue: Callable[[str], Queue], since: datetime) -> Status:
+    whitelist = _or_problem(partial(Whitelist.read, runner.storage), settings.whitelist_url)
+    hours = closed_hours(runner.clock.now(), settings.start_time)
+    verdicts = Reports(runner.job.root).latest(hours)
     folders = [own + layout.QUARANTINE for own in ("", *(route.own_folder for route in settings.routes))]
     return Status(
         {
@@ -61,22 +60,22 @@ def status(settings: Settings, pipeline: Pipeline, queue: Callable[[str], Queue]
             for name in settings.queues
         },
         whitelist,
-        *_recent(pipeline, since),
-        {folder: held for folder in folders if (held := _held(pipeline.dest, folder))},
+        *_recent(runner, since),
+        {folder: held for folder in folders if (held := _held(runner.job.root, folder))},
         {hour: verdicts.get(hour) for hour in hours},
     )
 
 
-def _recent(pipeline: Pipeline, since: datetime) -> tuple[datetime, Summary]:
-    entries = receipt_entries(pipeline.dest, Selection((pipeline.dest.url(),), since))
+def _recent(runner: Runner, since: datetime) -> tuple[datetime, Summary]:
+    entries = receipt_entries(runner.job.root, Selection((runner.job.root.url(),), since))
     newest = heapq.nlargest(MAX_RECEIPTS, entries, key=lambda entry: entry[1])
     since, summary = newest[-1][1] if len(newest) == MAX_RECEIPTS else since, Summary()
-    for stored in map_concurrently(lambda entry: _or_problem(pipeline.receipts.get, entry[0]), newest):
+    for stored in map_concurrently(lambda entry: _or_problem(runner.receipts.get, entry[0]), newest):
         if isinstance(stored, SluiceError):
             summary.failures.append(str(stored))
         elif (
             stored
-            and (receipt := stored.receipt).settings.framing != HEALING
+            and (receipt := stored.receipt).job == "filter"
             and receipt.finished
             and receipt.finished >= since
         ):

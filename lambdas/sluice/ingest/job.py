@@ -1,39 +1,91 @@
-"""Loading sources into tables by rules, as swarm does."""
+"""The ingest job: loading sources into tables by rules, as swarm does."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from sluice.config import RouteSettings, Settings
 from sluice.core import layout
 from sluice.core.counts import Tally
-from sluice.core.records import PlacedBatch
-from sluice.engine.discovery import Selection, sources
-from sluice.engine.runner import Pipeline, count_only, up_to_quarantine_limit
-from sluice.engine.summary import Summary, result_or_error
+from sluice.engine.discovery import Selection, find_sources
+from sluice.engine.job import Attempt, Job, Outcome, build_job
+from sluice.engine.processes import run_all
+from sluice.engine.runner import Runner
+from sluice.engine.summary import Summary
+from sluice.ingest.rego.engine import Rules
 from sluice.ingest.routing import RuleRouting
+from sluice.ingest.sinks import RowCounter
+from sluice.ingest.tables.catalog import Catalog
+from sluice.ingest.tables.glue import GluePublisher
+from sluice.sinks import Sink
 from sluice.sinks.objects import ObjectSink
-from sluice.sinks.quarantine import Quarantine, read_quarantine
-from sluice.state.amendments import amend
+from sluice.sinks.quarantine import read_quarantine
+from sluice.state.amendments import amend, replace_counts
 from sluice.state.receipts import Receipt
-from sluice.storage import Source, Storage, Store, is_s3, url_of
+from sluice.storage import Source, Storage, is_s3, url_of
 from sluice.storage.s3 import split_url
-from sluice.tenants.whitelist import NO_WHITELIST
+from sluice.storage.scratch import ScratchStore
+
+if TYPE_CHECKING:
+    from mypy_boto3_glue import GlueClient
 
 
-def ingest_pipeline(storage: Storage, state: Store, routing: RuleRouting) -> Pipeline:
-    """`state` holds the receipts and the quarantine."""
+@dataclass(frozen=True)
+class IngestSpec:
+    """The settings of an ingest job. The routing's catalog says where the tables are."""
 
-    def outlets(source: Source) -> tuple[ObjectSink, Quarantine]:
-        quarantine = Quarantine(source, state, layout.quarantine_folder(source.id))
-        return ObjectSink(routing.catalog.store, source.id), quarantine
+    routing: RuleRouting
+    state: str  # The folder that holds receipts/ and quarantine/.
+    destinations: Counter[str] = field(default_factory=Counter)  # A dry run counts its rows here, by folder.
 
-    return Pipeline(storage, state, routing, outlets=outlets)
+    @classmethod
+    def deployed(
+        cls,
+        settings: Settings,
+        route: RouteSettings,
+        storage: Storage,
+        rules: Path,
+        glue: Callable[[], "GlueClient"],
+    ) -> "IngestSpec":
+        catalog = Catalog(storage.folder(settings.central_url), GluePublisher(glue, settings))
+        return cls(RuleRouting(Rules(rules), catalog, places()), settings.central_url + route.own_folder)
+
+
+@build_job.register
+def _ingest_job(spec: IngestSpec, storage: Storage) -> Job:
+    routing, catalog, state = spec.routing, spec.routing.catalog, storage.folder(spec.state)
+
+    def sink(attempt: Attempt) -> Sink:
+        return (
+            RowCounter(spec.destinations) if catalog.dry_run else ObjectSink(catalog.store, attempt.source.id)
+        )
+
+    return Job(
+        kind="ingest",
+        format=routing.frames,
+        routing=routing,
+        sink=sink,
+        rerun=partial(_fill_new_tables, routing),
+        fingerprint=routing.settings,
+        root=ScratchStore(state) if catalog.dry_run else state,
+        accepts=routing.schemas_for,
+    )
+
+
+def ingest_sources(storage: Storage, spec: IngestSpec, selection: Selection) -> Summary:
+    runner, summary = Runner(build_job(spec, storage), storage), Summary()
+    tables = spec.routing.catalog.store.url(layout.TABLES)
+    found = find_sources(storage, selection, runner.job.root)
+    for source, result in run_all(runner, [each for each in found if not each.url.startswith(tables)]):
+        summary.add(source, result)
+    return summary
 
 
 def places(locations: Iterable[str] = (), bucket: str | None = None) -> Callable[[Source], tuple[str, str]]:
-    """To an event rule, a local SOURCE folder is a bucket of the same name."""
+    """Gives a source's bucket and name for event rules. A local SOURCE folder counts as a bucket."""
     roots = [Path(url_of(location)) for location in locations if not is_s3(location)]
 
     def place_of(source: Source) -> tuple[str, str]:
@@ -47,90 +99,23 @@ def places(locations: Iterable[str] = (), bucket: str | None = None) -> Callable
     return place_of
 
 
-@dataclass
-class Ingest:
-    storage: Storage
-    state: Store
-    routing: RuleRouting
-    summary: Summary = field(default_factory=Summary)
-    unmatched: int = 0
-    destinations: Counter[str] = field(default_factory=Counter)  # Rows by folder, in a dry run.
+def _fill_new_tables(routing: RuleRouting, runner: Runner, source: Source, before: Receipt) -> Outcome:
+    """Reads a finished source again, for the tables that are new since, or were deleted and made again."""
 
-    def run(self, selection: Selection) -> Summary:
-        tables = self.routing.catalog.store.url(layout.TABLES)
-        for source in list(sources(self.storage, self.state, selection)):
-            if source.url.startswith(tables):
-                continue
-            if failure := result_or_error(partial(self._load, source), source.url):
-                self.summary.failures.append(str(failure))
-        return self.summary
-
-    def _load(self, source: Source) -> None:
-        if not self.routing.schemas_for(source):
-            self.unmatched += 1
-            return
-        pipeline = ingest_pipeline(self.storage, self.state, self.routing)
-        stored = pipeline.receipts.get(source.id)
-        if self._is_dry and not (stored and stored.receipt.finished):
-            self.summary.count(source.size, self._pass(source, self.routing))
-            return
-        receipt, skipped = (
-            (stored.receipt, True)
-            if stored and stored.receipt.finished
-            else pipeline.process(source, NO_WHITELIST)
-        )
-        if not skipped:
-            self.summary.count(source.size, receipt)
-            return
-        again = partial(self._load_fresh_tables, source.as_first_read(receipt.source))
-        before = list(receipt.quarantine)
-        tally = again(receipt) if self._is_dry else amend(pipeline.receipts, source.id, again)
-        if tally.read and not self._is_dry:
-            for spent in set(before) - set(tally.quarantine):
-                self.state.delete(spent)
-        if tally.tables or tally.quarantined > receipt.quarantined:
-            self.summary.count(source.size, tally)
-        else:
-            self.summary.skipped += 1
-            self.summary.quarantined_before += tally.quarantined
-
-    def _load_fresh_tables(self, source: Source, receipt: Receipt) -> Tally:
-        """A table takes a source's rows once. One that is new since, or was made anew, has not had them.
-
-        A receipt does not name the tables that its quarantined records were for, so those are always tried.
-        """
-        catalog = self.routing.catalog
-        loaded = {
-            name
-            for name, load in receipt.tables.items()
-            if (table := catalog.table(name)) and table.id == load.table_id
-        }
-        if (
-            receipt.settings == self.routing.settings
-            and loaded == receipt.tables.keys()
-            and not receipt.quarantined
-        ):
+    def load(receipt: Receipt) -> Tally:
+        loaded, fingerprint = routing.tables_loaded_by(receipt), runner.job.fingerprint
+        # A receipt does not say which tables its quarantined records were for, so those are always retried.
+        if receipt.settings == fingerprint and loaded == receipt.tables.keys() and not receipt.quarantined:
             return Tally()
-        held = {
-            entry.position: entry.reason
-            for entry in read_quarantine(self.state, receipt.quarantine if loaded else [])
-        }
-        tally = self._pass(source, replace(self.routing, already_loaded=loaded, missed_them=held))
-        if not self._is_dry:
-            receipt.replace_counts(tally, self.routing.settings, kept_tables=loaded)
+        entries = read_quarantine(runner.job.root, receipt.quarantine if loaded else [])
+        reasons = {entry.position: entry.reason for entry in entries}
+        others = replace(routing, already_loaded=loaded, missed_them=reasons)
+        again = runner.with_job(replace(runner.job, routing=others))
+        tally = again.write_all(source, again.read(source), receipt)
+        replace_counts(receipt, tally, fingerprint, kept_tables=loaded)
         return tally
 
-    def _pass(self, source: Source, routing: RuleRouting) -> Tally:
-        pipeline = ingest_pipeline(self.storage, self.state, routing)
-        stream = up_to_quarantine_limit(pipeline.route(source, frozenset()))
-        return count_only(self._noted(stream)) if self._is_dry else pipeline.store_all(source, stream)
-
-    def _noted(self, stream: Iterator[PlacedBatch]) -> Iterator[PlacedBatch]:
-        for routed in stream:
-            for folder, lines in routed.folders.items():
-                self.destinations[folder] += sum(line.count(b"\n") + 1 for line in lines.values())
-            yield routed
-
-    @property
-    def _is_dry(self) -> bool:
-        return self.routing.catalog.dry_run
+    tally = amend(runner.receipts, source.id, load)
+    for obsolete in set(before.quarantine) - set(tally.quarantine) if tally.read else ():
+        runner.job.root.delete(obsolete)
+    return Outcome("done" if tally.tables or tally.quarantined > before.quarantined else "skipped", tally)

@@ -19,6 +19,7 @@ from sluice.formats.readers import json_reader
 from sluice.ingest.rego.engine import Rules
 from sluice.ingest.tables.catalog import MAX_TABLES, Catalog
 from sluice.ingest.tables.rows import Table, TableRow
+from sluice.state.receipts import Receipt
 from sluice.storage import Conflict, Source
 
 _ATTEMPTS = 50  # Each lost race means that another worker's change went in.
@@ -27,11 +28,13 @@ _JSON = json_reader(exact=False)
 
 @dataclass(frozen=True)
 class RuleRouting:
+    """Evaluates the rules for each record, and grows the tables' schemas to hold the rows."""
+
     rules: Rules
     catalog: Catalog
-    place_of: Callable[[Source], tuple[str, str]]  # Its bucket and name, as event rules see them.
+    place_of: Callable[[Source], tuple[str, str]]  # A source's bucket and name, for event rules.
     already_loaded: Set[str] = frozenset()  # Tables whose rows are left out.
-    missed_them: Mapping[int, str] = field(default_factory=dict)  # Records quarantined meanwhile, and why.
+    missed_them: Mapping[int, str] = field(default_factory=dict)  # Positions they never got, and why.
 
     @property
     def settings(self) -> Fingerprint:
@@ -41,8 +44,13 @@ class RuleRouting:
         self.catalog.forget()  # Between two sources, a table may have been deleted.
         return _JSON.frames(content)
 
+    def tables_loaded_by(self, receipt: Receipt) -> set[str]:
+        """The tables that still hold the rows which the receipt counts."""
+        tables = {name: self.catalog.table(name) for name in receipt.tables}
+        return {name for name, table in tables.items() if table and table.id == receipt.tables[name].table_id}
+
     def schemas_for(self, source: Source) -> list[str]:
-        """By the event rules. Gzip is known by its bytes, so `compress` needs no attention."""
+        """The schemas that the event rules choose. `compress` is ignored: gzip is known by its bytes."""
         place = dict(zip(("bucket", "name"), self.place_of(source), strict=True))
         event = {
             "cs": place,
@@ -64,7 +72,7 @@ class RuleRouting:
                 )
         return sorted({choice.schema for choice in chosen})
 
-    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
+    def __call__(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
         schemas, rows, rejects = self.schemas_for(source), {}, dict(batch.rejects)
         for position, raw in batch.records.items():
             try:
@@ -148,5 +156,5 @@ class _Fitting:
 
     @cached_property
     def _origin(self) -> dict[str, str]:
-        """Both follow from the source, so that a repeat writes the same bytes."""
+        """These columns depend only on the source, so that a repeat writes the same bytes."""
         return {"ingest_id": self.source.id, "ingested_at": rfc3339(int(self.source.arrived.timestamp()))}

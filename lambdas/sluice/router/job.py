@@ -1,47 +1,65 @@
-"""A route of an environment's settings, as its function runs it."""
+"""The route job, whether it runs on the command line, from Python, or in a deployed function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from sluice.config import RouteSettings, Settings
 from sluice.core import layout
 from sluice.core.errors import SluiceError
-from sluice.engine.runner import Pipeline
+from sluice.engine.job import Job, build_job
 from sluice.formats.protobuf.messages import Messages
-from sluice.router.golang.time import RFC3339_NANO
 from sluice.router.options import RouteOptions
 from sluice.router.outputs import RouteOutputs
 from sluice.router.plan import RoutePlan
-from sluice.storage import Storage
+from sluice.sinks.files import Written
+from sluice.storage import Source, Storage
+from sluice.storage.scratch import ScratchStore
 
-_EXTENSIONS = {"json": ".json", "csv": ".csv", "cloudfront": ".log"}  # Of records that are copied.
+_EXTENSIONS = {"json": ".json", "csv": ".csv", "cloudfront": ".log"}  # For records that are copied.
 
 
-def plan_of(route: RouteSettings, messages: Messages) -> RoutePlan:
+@dataclass(frozen=True)
+class RouteSpec:
+    """The settings of a route job. The plan's options say where its state and its quarantine are."""
+
+    plan: RoutePlan
+    dest: str
+    base_name: Callable[[Source], str]  # The name of a source's object in each folder.
+    reserve: Callable[[Source, str], None] = lambda source, url: None  # Raises to refuse an object's URL.
+    on_written: Callable[[Written], None] = lambda written: None
+
+    @classmethod
+    def deployed(cls, settings: Settings, route: RouteSettings, messages: Messages) -> "RouteSpec":
+        """Objects are named by their source's id, so a rewritten key replaces none of its earlier output."""
+        plan = plan_of(route, messages, state=settings.central_url + route.own_folder)
+        extension = ".json" if plan.options.rewrites else _EXTENSIONS[route.format]
+        return cls(plan, settings.destination_url(route), lambda source: source.id + extension)
+
+
+def plan_of(route: RouteSettings, messages: Messages, state: str | None = None) -> RoutePlan:
+    """Checks one of the settings' [[routes]], and names it in any error."""
+    pair_fields = (route.tenant_field, route.landscape_field) if route.whitelist else None
     try:
-        options = RouteOptions(
-            key_prefix=route.template,
-            parser=route.format,
-            format="json" if route.to_json or route.format == "json.Records" else "none",
-            gzip=route.gzip,
-            replacer=route.replacer or {},
-            time_parse=route.time_key is not None,
-            time_key=route.time_key or "time",
-            time_format=route.time_format or RFC3339_NANO,
-            time_zone=route.time_zone,
-            csv_separator=route.csv_separator,
-            csv_quotes=route.csv_quotes,
-        )
-        pair_fields = (route.tenant_field, route.landscape_field) if route.whitelist else None
+        options = RouteOptions.of_route(route, state)
         return RoutePlan(options, messages if route.format == "protobuf" else None, pair_fields)
     except SluiceError as error:
         raise SluiceError(f"route {route.name}: {error}") from None
 
 
-def route_pipeline(
-    storage: Storage, settings: Settings, route: RouteSettings, messages: Messages
-) -> Pipeline:
-    """Objects are named by their source's id, so a rewritten key does not replace what it gave before."""
-    plan, dest = plan_of(route, messages), storage.folder(settings.destination_url(route))
-    state = storage.folder(settings.central_url + route.own_folder)
-    extension = ".json" if plan.options.rewrites else _EXTENSIONS[route.format]
-    quarantine = storage.folder(state.url(layout.QUARANTINE))
-    outlets = RouteOutputs(plan.options, dest, quarantine, lambda source: source.id + extension)
-    return Pipeline(storage, state, plan.routing(dest, outlets.longest_name), outlets=outlets)
+@build_job.register
+def _route_job(spec: RouteSpec, storage: Storage) -> Job:
+    options, dest = spec.plan.options, storage.folder(spec.dest)
+    keeps_bad_records = not (options.discard or options.no_put)
+    kept = storage.folder(options.quarantine or dest.url(layout.QUARANTINE)) if keeps_bad_records else None
+    outputs = RouteOutputs(options, dest, kept, spec.base_name, spec.reserve, spec.on_written)
+    routing = spec.plan.routing(dest, outputs.longest_name)
+    return Job(
+        kind="route",
+        format=routing.reader.frames,
+        routing=routing,
+        sink=lambda attempt: outputs.sink_for(attempt.source),
+        rerun="refuse",
+        fingerprint=routing.settings,
+        root=storage.folder(options.state) if options.state and not options.no_put else ScratchStore(),
+        quarantine=outputs.quarantine_for,
+    )

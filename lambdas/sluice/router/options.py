@@ -1,19 +1,31 @@
-"""What a route does, and how s3-object-router's flags and environment variables say it."""
+"""A route's options, declared once for Python, the command line, the environment and the settings file."""
 
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, get_args
 
-from sluice.config import Parser
+from sluice.config import Parser, RouteSettings
 from sluice.core.concurrency import REQUESTS_AT_ONCE
 from sluice.core.errors import SluiceError, quoted
+from sluice.core.layout import QUARANTINE
 from sluice.core.records import Record
 from sluice.router.golang.time import RFC3339_NANO
 from sluice.storage import Headers
 
 Format = Literal["none", "json"]
 Encryption = Literal["none", "aes256", "kms"]
+
+
+SWITCH = "[=BOOL]"
+FUNCTION = "MODULE:NAME"
+
+
+def _flag(default: Any, metavar: str, help: str) -> Any:
+    """An option, with what `sluice route --help` shows for its flag."""
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata={"metavar": metavar, "help": help})
+    return field(default=default, metadata={"metavar": metavar, "help": help})
 
 
 class BatchInfo(NamedTuple):
@@ -27,41 +39,44 @@ class BatchInfo(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class RouteOptions:
-    """docs/router.md explains each, under the name of its flag."""
+    """What a route does. Receipts hold a digest of these names, so none may ever be renamed."""
 
-    key_prefix: str = ""
-    parser: Parser = "json"
-    format: Format = "none"
-    gzip: bool = True
-    keep_original_name: bool = False
-    no_put: bool = False
-    replacer: Mapping[str, str] = field(default_factory=dict)
-    time_parse: bool = False
-    time_key: str = "time"
-    time_format: str = RFC3339_NANO
-    time_zone: str | None = None
-    local_time: bool = False
+    # s3-object-router's options.
+    key_prefix: str = _flag("", "TEMPLATE", "A Go template that gives each record's folder.")
+    parser: Parser = _flag("json", "NAME", "json (default), json.Records, cloudfront, csv or protobuf.")
+    format: Format = _flag("none", "NAME", "none (default) copies each record; json writes its fields.")
+    gzip: bool = _flag(True, SWITCH, "Compress the output (default true).")
+    keep_original_name: bool = _flag(False, SWITCH, "Name objects after their source, not by a hash.")
+    no_put: bool = _flag(False, SWITCH, "Show each destination and its size, and write nothing.")
+    replacer: Mapping[str, str] = _flag({}, "JSON", 'Patterns for replace, such as {"app.*": "app"}.')
+    time_parse: bool = _flag(False, SWITCH, "Parse the time key's value, for .Format and the like.")
+    time_key: str = _flag("time", "FIELD", "Default: time.")
+    time_format: str = _flag(RFC3339_NANO, "LAYOUT", "A Go layout. Default: RFC 3339.")
+    time_zone: str | None = _flag(None, "NAME", "Convert times to this zone. Default: UTC.")
+    local_time: bool = _flag(False, SWITCH, "Convert times to this machine's zone instead.")
 
-    csv_separator: str | None = None
-    csv_quotes: bool = True
-    quarantine: str | None = None
-    discard: bool = False
-    state: str | None = None
+    # Sluice's own.
+    csv_separator: str | None = _flag(None, "CHAR", "Default: the header's own , ; | or tab.")
+    csv_quotes: bool = _flag(True, SWITCH, "Whether a quote can enclose a cell (default true).")
+    quarantine: str | None = _flag(None, "DEST", "Where bad records go. Default: quarantine/ in the output.")
+    discard: bool = _flag(False, SWITCH, "Count bad records, and keep none.")
+    state: str | None = _flag(None, "DEST", "Keep receipts here, and skip the sources that have one.")
 
-    source_key: str | None = None
-    group_by: str | None = None
-    batch_size: int | None = None
-    deserializer: Callable[[bytes], Record] | None = None
-    serializer: Callable[[Record], bytes] | None = None
-    batch_serializer: Callable[[list[Record]], bytes] | None = None
-    key_naming: Callable[[BatchInfo], str] | None = None
-    separator: str = "\n"
-    content_type: str | None = None
-    encryption: Encryption = "none"
-    kms_key_id: str | None = None
-    region: str | None = None
-    endpoint_url: str | None = None
-    max_uploads: int = REQUESTS_AT_ONCE
+    # onyx-amazon-s3's options.
+    source_key: str | None = _flag(None, "FIELD", "Add the source's key to each record.")
+    group_by: str | None = _flag(None, "FIELD", "Use this field as the folder, in place of a template.")
+    batch_size: int | None = _flag(None, "N", "At most this many records in an object.")
+    deserializer: Callable[[bytes], Record] | None = _flag(None, FUNCTION, "From a line's bytes to a dict.")
+    serializer: Callable[[Record], bytes] | None = _flag(None, FUNCTION, "From a dict to bytes.")
+    batch_serializer: Callable[[list[Record]], bytes] | None = _flag(None, FUNCTION, "Dicts to bytes.")
+    key_naming: Callable[[BatchInfo], str] | None = _flag(None, FUNCTION, "From a BatchInfo to a name.")
+    separator: str = _flag("\n", "TEXT", r"Follows every record. Default: \n.")
+    content_type: str | None = _flag(None, "TYPE", "Of the objects.")
+    encryption: Encryption = _flag("none", "NAME", "none (default), aes256 or kms.")
+    kms_key_id: str | None = _flag(None, "ID", "Default: the account's own key for S3.")
+    region: str | None = _flag(None, "NAME", "Of S3.")
+    endpoint_url: str | None = _flag(None, "URL", "For storage that speaks S3's protocol.")
+    max_uploads: int = _flag(REQUESTS_AT_ONCE, "N", "Uploads at once. Default: 10.")
 
     def __post_init__(self) -> None:
         for name, allowed in (("parser", Parser), ("format", Format), ("encryption", Encryption)):
@@ -83,16 +98,25 @@ class RouteOptions:
         for problem in filter(problems.get, problems):
             raise SluiceError(problem)
 
+    @classmethod
+    def of_route(cls, route: RouteSettings, state: str | None = None) -> "RouteOptions":
+        """The options of one of the settings' [[routes]]. Most keys are named as the option is."""
+        given: dict[str, Any] = {
+            name: value for name, value in route.chosen().items() if name in _NAMES and value != ""
+        }
+        given |= {
+            "key_prefix": route.template,
+            "parser": route.format,
+            "time_parse": route.time_key is not None,
+        }
+        given["format"] = "json" if route.to_json or route.format == "json.Records" else "none"
+        return cls(**given, state=state, quarantine=state and state + QUARANTINE)
+
     @property
     def rewrites(self) -> bool:
         """Whether a record is written from its fields, rather than copied."""
-        return bool(
-            self.format == "json"
-            or self.parser == "protobuf"
-            or self.source_key
-            or self.serializer
-            or self.batch_serializer
-        )
+        has_serializer = self.serializer or self.batch_serializer
+        return bool(self.format == "json" or self.parser == "protobuf" or self.source_key or has_serializer)
 
     @property
     def encryption_headers(self) -> Headers:
@@ -100,11 +124,9 @@ class RouteOptions:
         return {name: value for name, value in (headers | {"SSEKMSKeyId": self.kms_key_id}).items() if value}
 
     def chosen(self) -> dict[str, object]:
-        """What shapes the output and differs from the defaults. A function stands here by its name."""
+        """The options that shape the output and differ from their defaults, with functions by name."""
         defaults = RouteOptions()
-        values = {
-            each.name: getattr(self, each.name) for each in fields(self) if each.name not in _NOT_OUTPUT
-        }
+        values = {name: getattr(self, name) for name in _NAMES if name not in _NOT_OUTPUT}
         return {
             name: getattr(value, "__qualname__", "function") if callable(value) else value
             for name, value in values.items()
@@ -113,24 +135,24 @@ class RouteOptions:
 
 
 _NOT_OUTPUT = {"quarantine", "discard", "state", "region", "endpoint_url", "max_uploads"}
+_NAMES = [each.name for each in fields(RouteOptions)]
 
-_SWITCHES = ("gzip", "keep_original_name", "no_put", "time_parse", "local_time")
-_TEXTS = ("bucket", "key_prefix", "parser", "format", "replacer", "time_key", "time_format", "time_zone")
 GO_BOOLEANS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), True) | dict.fromkeys(
     ("0", "f", "F", "false", "FALSE", "False"), False
 )
 
 
 def with_environment(flags: Mapping[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:
-    """Fills in s3-object-router's flags from its variables. Ours have none: a STATE could be anyone's."""
+    """Fills in s3-object-router's flags from its environment variables. Other flags have no variable."""
     given = {name: value for name, value in flags.items() if value is not None}
-    for name in (*_SWITCHES, *_TEXTS):
+    for name in ("bucket", *_NAMES[: _NAMES.index("csv_separator")]):
+        is_switch = isinstance(getattr(RouteOptions, name, None), bool)
         if name not in given and (value := environment.get(name.upper())) is not None:
-            if name in _SWITCHES and value and value not in GO_BOOLEANS:
+            if is_switch and value and value not in GO_BOOLEANS:
                 raise SluiceError(
                     f"the environment variable {name.upper()} is {quoted(value)}; make it true or false"
                 )
-            given[name] = GO_BOOLEANS.get(value, False) if name in _SWITCHES else value
+            given[name] = GO_BOOLEANS.get(value, False) if is_switch else value
     given = {name: value for name, value in given.items() if value != "" or name == "separator"}
     return given | ({"replacer": _patterns(given["replacer"])} if "replacer" in given else {})
 
@@ -139,7 +161,7 @@ def _patterns(text: str) -> dict[str, str]:
     try:
         pairs = json.loads(text, object_pairs_hook=tuple)
         if isinstance(pairs, tuple) and all(isinstance(to, str) for _, to in pairs):
-            first = dict(reversed(pairs))  # Of a pattern given twice, the first wins too.
+            first = dict(reversed(pairs))  # If a pattern is given twice, the first wins.
             return {pattern: first[pattern] for pattern, _ in pairs}
     except (ValueError, RecursionError):
         pass

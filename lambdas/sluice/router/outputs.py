@@ -23,13 +23,21 @@ _LAST_BATCH = 10**10
 
 
 def original_name(url: str, *, keep: bool) -> str:
-    return (
-        url.rpartition("/")[2] if keep else hashlib.sha256(url.encode(errors="surrogateescape")).hexdigest()
-    )
+    """What s3-object-router names a source's objects: its own name, or the SHA-256 of its URL."""
+    hashed = hashlib.sha256(url.encode(errors="surrogateescape")).hexdigest()
+    return url.rpartition("/")[2] if keep else hashed
+
+
+def _marker(source: Source) -> dict[str, object]:
+    """The metadata that keeps an output from being routed again. A header must be ASCII."""
+    origin = quote(source.url, safe=string.punctuation + " ", errors="surrogateescape")
+    return {"Metadata": {ROUTED_FROM: origin[:_LONGEST_METADATA]}}
 
 
 @dataclass(frozen=True)
 class RouteOutputs:
+    """Makes a route's sink and quarantine for each source, and names the objects."""
+
     options: RouteOptions
     dest: Store
     quarantine: Store | None
@@ -37,25 +45,23 @@ class RouteOutputs:
     reserve: Callable[[Source, str], None] = lambda source, url: None  # May refuse an object's URL.
     on_written: Callable[[Written], None] = lambda written: None
 
-    def __call__(self, source: Source) -> tuple[FileSink, Quarantine]:
+    def sink_for(self, source: Source) -> FileSink:
         options = self.options
-        origin = quote(
-            source.url, safe=string.punctuation + " ", errors="surrogateescape"
-        )  # A header is ASCII.
-        marked = {"Metadata": {ROUTED_FROM: origin[:_LONGEST_METADATA]}}
-        sink = FileSink(
+        return FileSink(
             self.dest,
             lambda folder, number: self._key(source, folder, number),
             self.on_written,
             gzip=options.gzip,
-            headers=marked | ({"ContentType": options.content_type} if options.content_type else {}),
+            headers=_marker(source) | ({"ContentType": options.content_type} if options.content_type else {}),
             batch_size=options.batch_size,
             separator=b"\n" if options.batch_serializer else options.separator.encode(),
             rewrite=self._serialize_batch if options.batch_serializer else None,
             max_uploads=options.max_uploads,
             put=not options.no_put,
         )
-        return sink, Quarantine(source, self.quarantine, headers=marked)
+
+    def quarantine_for(self, source: Source) -> Quarantine:
+        return Quarantine(source, self.quarantine, headers=_marker(source))
 
     def longest_name(self, source: Source) -> str:
         return self._name(source, _LAST_BATCH)
@@ -78,17 +84,14 @@ class RouteOutputs:
                 name = self.options.key_naming(BatchInfo(source.url, source.id, folder, number))
                 check_key(self.dest, key := folder + self._zipped(clean_folder(name).removesuffix("/")))
             except Exception as error:
-                raise SluiceError(
-                    f"the key-naming function failed, or gave an unfit name: {error!r}"
-                ) from error
+                raise SluiceError(f"key-naming failed, or gave an unfit name: {error!r}") from error
         self.reserve(source, self.dest.url(key))
         return key
 
     def _serialize_batch(self, lines: bytes) -> bytes:
         assert self.options.batch_serializer
         try:
-            return bytes(
-                memoryview(self.options.batch_serializer(msgspec.json.Decoder().decode_lines(lines)))
-            )
+            records = msgspec.json.Decoder().decode_lines(lines)
+            return bytes(memoryview(self.options.batch_serializer(records)))
         except Exception as error:
             raise SluiceError(f"the batch serializer failed, or gave no bytes: {error!r}") from error

@@ -30,6 +30,8 @@ _json = msgspec.json.Encoder(decimal_format="number", order="sorted")
 
 
 class RoutePlan:
+    """A route's checked options, with its template compiled and its reader chosen."""
+
     def __init__(
         self,
         options: RouteOptions,
@@ -73,7 +75,7 @@ class RoutePlan:
             if source_key := self.options.source_key:
                 key = split_url(source.url)[1] if is_s3(source.url) else source.url
                 for record in records:
-                    record[source_key] = key  # In place, so that it is also written.
+                    record[source_key] = key  # Changed in place, so that the output has the key too.
             return folders(records, name_of(source))
 
         lines = digest([self._settings, dest.url()])
@@ -86,7 +88,7 @@ class RoutePlan:
         named = {*self.template.fields, options.group_by, options.time_parse and options.time_key}
         named |= {path.partition(".")[0] for path in self.pair_fields or ()}
         fields = {name for name in named - {options.source_key} if isinstance(name, str)}
-        exact = not (options.serializer or options.batch_serializer)  # Those get plain floats.
+        exact = not (options.serializer or options.batch_serializer)  # Users' serializers get plain floats.
         if options.deserializer:
             return readers.line_reader(options.deserializer)
         match options.parser:
@@ -107,7 +109,7 @@ class RoutePlan:
 
     @property
     def _paths(self) -> list[tuple[str, ...]] | None:
-        """What a folder depends on besides the time. Of a user's own objects, that cannot be known."""
+        """The fields that decide a folder, besides the time. None if they cannot be known."""
         options = self.options
         if options.deserializer or self.template.reads_whole_record:
             return None

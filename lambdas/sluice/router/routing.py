@@ -1,4 +1,4 @@
-"""The generic router: a record goes wherever a function of its fields says."""
+"""The routing of `route` and `sort`: a function of a record's fields gives its folder."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,8 +10,6 @@ from typing import TypeVar
 from sluice.core.counts import ANY_PAIR, Tally
 from sluice.core.fingerprint import Fingerprint
 from sluice.core.records import BadRecord, Batch, Lines, PlacedBatch, Record, Reject
-from sluice.formats.framing import Frames
-from sluice.formats.inflate import Content
 from sluice.formats.readers import Reader
 from sluice.storage import Source, Store, is_s3
 from sluice.storage.s3 import split_url
@@ -28,22 +26,21 @@ _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 @dataclass(frozen=True)
 class KeyRouting:
+    """Decodes a batch, drops unlisted pairs if asked to, and files the other records by `place`."""
+
     reader: Reader
-    place: Callable[[Source, list[Record]], list[str | BadRecord]]  # Each one's folder, or why it has none.
+    place: Callable[[Source, list[Record]], list[str | BadRecord]]  # Each record's folder, or its fault.
     settings: Fingerprint
     encode: Callable[[Record], bytes] | None = None  # Without it, a record keeps its bytes.
     pair_of: Callable[[Record], str] | None = None  # With it, unlisted pairs are dropped.
 
-    def frames(self, content: Content) -> Frames:
-        return self.reader.frames(content)
-
-    def route(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
+    def __call__(self, batch: Batch, source: Source, pairs: Set[str]) -> PlacedBatch:
         raws, rejects = batch.records, dict(batch.rejects)
 
         def reject(position: int, why: object) -> None:
             rejects[position] = Reject(str(why), bytes(raws[position]), "record")
 
-        def each(step: Callable[[T], R], values: dict[int, T]) -> dict[int, R]:
+        def or_rejected(step: Callable[[T], R], values: dict[int, T]) -> dict[int, R]:
             results = {}
             for position, value in values.items():
                 try:
@@ -52,8 +49,8 @@ class KeyRouting:
                     reject(position, bad if isinstance(bad, BadRecord) else TOO_DEEP)
             return results
 
-        records = each(self.reader.decode, raws)
-        pair_at = each(self.pair_of, records) if self.pair_of else {}
+        records = or_rejected(self.reader.decode, raws)
+        pair_at = or_rejected(self.pair_of, records) if self.pair_of else {}
         dropped = Counter(pair for pair in pair_at.values() if pair not in pairs)
         if self.pair_of:
             records = {position: records[position] for position, pair in pair_at.items() if pair in pairs}
@@ -65,7 +62,9 @@ class KeyRouting:
                 reject(position, folder)
         if self.encode:
             for folder, lines in folders.items():
-                folders[folder] = each(self.encode, {position: records[position] for position in lines})
+                folders[folder] = or_rejected(
+                    self.encode, {position: records[position] for position in lines}
+                )
         filled = {folder: lines for folder, lines in folders.items() if lines}
         written = [*chain.from_iterable(filled.values())]
         forwarded = Counter(map(pair_at.get, written, repeat(ANY_PAIR)))
@@ -74,7 +73,7 @@ class KeyRouting:
 
 
 def clean_folder(text: str) -> str:
-    """`a//b/./c` as `a/b/c/`, and nothing as nothing."""
+    """Turns `a//b/./c` into `a/b/c/`. Empty text stays empty."""
     parts = [part for part in text.split("/") if part not in ("", ".")]
     if ".." in parts:
         raise BadRecord("the key would hold .., which leads out of its folder")

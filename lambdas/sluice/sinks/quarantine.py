@@ -17,6 +17,8 @@ FORMAT = 1
 
 
 class QuarantineEntry(Struct, kw_only=True):
+    """One line of a quarantine object. docs/formats.md describes the keys."""
+
     format: int
     id: str = field(name="_id")
     source: str
@@ -27,8 +29,9 @@ class QuarantineEntry(Struct, kw_only=True):
 
 
 class Quarantine:
+    """Takes one source's rejects. Without a store, it only counts them."""
+
     def __init__(self, source: Source, store: Store | None, folder: str = "", headers: Headers | None = None):
-        """Without a store, rejects are only counted."""
         self._source_id, self._url, self._folder = source.id, source.url, folder
         self._objects = store and ObjectSink(store, self._source_id, headers)
         self._tally = Tally()
@@ -49,7 +52,7 @@ class Quarantine:
             self._tally.stopped_at = positions[-1]
 
     def flush(self) -> Tally:
-        """Returns the count of what it has just stored."""
+        """Stores the rejects that were added since the last flush, and returns their tally."""
         self._tally.quarantine = self._objects.flush() if self._objects else []
         stored, self._tally = self._tally, Tally()
         return stored

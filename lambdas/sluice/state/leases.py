@@ -1,4 +1,4 @@
-"""Taking a source, keeping its place, and giving it back, each by one conditional write of its receipt."""
+"""A worker's hold on a source. Taking, renewing and ending it are each a conditional write of the receipt."""
 
 import os
 import socket
@@ -11,15 +11,15 @@ from msgspec.structs import replace
 from sluice.core.clock import Clock
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
-from sluice.state.receipts import LeaseHolder, Receipt, Receipts, StoredReceipt
+from sluice.state.receipts import LeaseHolder, Receipt, Receipts
 from sluice.storage import Conflict
 
 SAVE_EVERY_SECONDS = 30
-LEASE_DURATION = timedelta(minutes=5)  # For a worker with no fixed end. Each save renews it.
+LEASE_DURATION = timedelta(minutes=5)  # For a worker with no fixed end. Each checkpoint renews the lease.
 
 
 class Busy(SluiceError):
-    """Another worker has the source."""
+    """Another worker has the source, for about `seconds` more."""
 
     def __init__(self, message: str, seconds: float = 0) -> None:
         super().__init__(message)
@@ -27,34 +27,34 @@ class Busy(SluiceError):
 
 
 class Stalled(SluiceError):
-    """Attempt after attempt has left the checkpoint where it was."""
+    """Too many attempts in a row have made no progress."""
 
 
 @dataclass(frozen=True)
 class LeasePolicy:
-    """How a worker holds its claims. The defaults suit a command that a person runs."""
+    """How long a worker's leases last, and when it gives up. The defaults suit the command line."""
 
     until: float | None = None  # When the worker is sure to have ended.
     max_stalls: int | None = None
 
 
 class Lease:
+    """One attempt at a source. Any of its writes raises Busy if another worker has taken over."""
+
     def __init__(
-        self, receipts: Receipts, clock: Clock, terms: LeasePolicy, receipt: Receipt, tag: str | None
+        self, receipts: Receipts, clock: Clock, policy: LeasePolicy, receipt: Receipt, tag: str | None
     ):
-        self._receipts, self._clock, self._terms = receipts, clock, terms
-        self._token = uuid.uuid4().hex
-        self._tag = tag
-        self.receipt = receipt
-        self.progressed = False
-        receipt.stalls += 1  # Counted ahead, since a worker that is killed cannot count it afterwards.
+        self._receipts, self._clock, self._policy = receipts, clock, policy
+        self._token, self._tag = uuid.uuid4().hex, tag
+        self.receipt, self.progressed = receipt, False
+        receipt.stalls += 1  # Counted now, since a worker that is killed cannot count it afterwards.
         self._save()
 
     @classmethod
-    def take(cls, receipts: Receipts, clock: Clock, terms: LeasePolicy, blank: Receipt) -> "Lease | Receipt":
-        """A claim on `blank`'s source, or its receipt if it is finished."""
+    def take(cls, receipts: Receipts, clock: Clock, policy: LeasePolicy, blank: Receipt) -> "Lease | Receipt":
+        """A lease on the source of the receipt `blank`, or the stored receipt if the source is finished."""
         try:
-            return cls(receipts, clock, terms, replace(blank), None)  # Most sources are new.
+            return cls(receipts, clock, policy, replace(blank), None)  # Most sources are new.
         except Busy:
             if not (stored := receipts.get(blank.source.id)):
                 raise
@@ -62,14 +62,10 @@ class Lease:
         if receipt.finished:
             return receipt
         if receipt.holder and (wait := _seconds_held(receipt.holder, clock)) > 0:
-            raise Busy(f"{url} is claimed by another worker for {wait:.0f} more seconds", wait)
-        if terms.max_stalls and receipt.stalls >= terms.max_stalls:
+            raise Busy(f"{url} is held by another worker for {wait:.0f} more seconds", wait)
+        if policy.max_stalls and receipt.stalls >= policy.max_stalls:
             raise Stalled(f"{url} made no progress in {receipt.stalls} attempts")
-        if receipt.settings.framing != blank.settings.framing:
-            receipt = replace(blank, source=receipt.source)  # The checkpoint counts something else.
-        receipt.settings = receipt.settings.mixed_with(blank.settings)
-        receipt.buffer_seconds = max(receipt.buffer_seconds, blank.buffer_seconds)
-        return cls(receipts, clock, terms, receipt, stored.tag)
+        return cls(receipts, clock, policy, _resumed(receipt, blank), stored.tag)
 
     def advance(self, stored: Tally) -> None:
         """Moves the checkpoint past records whose lines and quarantine entries are all stored."""
@@ -84,14 +80,14 @@ class Lease:
         return finished
 
     def release(self, *, counts: bool) -> None:
-        """Saves the checkpoint for the next attempt. One that had no fair chance is not counted."""
+        """Saves the checkpoint for the next attempt. Unless it `counts`, this attempt is not a stall."""
         stalls = self.receipt.stalls if counts else max(self.receipt.stalls - 1, 0)
         self._put(replace(self.receipt, holder=None, stalls=stalls))
 
     def _save(self) -> None:
-        if self._terms.until:
-            holder = LeaseHolder(self._token, datetime.fromtimestamp(self._terms.until, UTC))
-        else:  # Name the process, so that a rerun need not wait out the lease of a dead one.
+        if self._policy.until:
+            holder = LeaseHolder(self._token, datetime.fromtimestamp(self._policy.until, UTC))
+        else:  # Name the process, so that a rerun need not wait for the lease of a dead process to expire.
             holder = LeaseHolder(
                 self._token, self._clock.now() + LEASE_DURATION, socket.gethostname(), os.getpid()
             )
@@ -106,10 +102,18 @@ class Lease:
 
 
 def reset_attempts(receipts: Receipts, source_id: str) -> None:
-    """Gives a dead-lettered source its attempts back, for when its message returns."""
-    match receipts.get(source_id):
-        case StoredReceipt(receipt, tag) if receipt.stalls:
-            receipts.put(replace(receipt, stalls=0), tag)
+    """Gives a dead-lettered source all its attempts back, for when its message is redriven."""
+    if (stored := receipts.get(source_id)) and stored.receipt.stalls:
+        receipts.put(replace(stored.receipt, stalls=0), stored.tag)
+
+
+def _resumed(receipt: Receipt, blank: Receipt) -> Receipt:
+    """The unfinished `receipt`, made ready for an attempt whose settings are those of `blank`."""
+    if receipt.settings.framing != blank.settings.framing:
+        receipt = replace(blank, source=receipt.source)  # Positions now mean other records, so start again.
+    receipt.settings = receipt.settings.mixed_with(blank.settings)
+    receipt.buffer_seconds = max(receipt.buffer_seconds, blank.buffer_seconds)
+    return receipt
 
 
 def _seconds_held(holder: LeaseHolder, clock: Clock) -> float:

@@ -1,24 +1,29 @@
-"""One receipt for each source. While the source is being read, it is also the claim and the checkpoint."""
+"""The stored record of what became of each source. docs/formats.md describes every key."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict, replace
 
+from sluice.config import Framing
 from sluice.core.counts import Tally
-from sluice.core.errors import SluiceError
-from sluice.core.fingerprint import MIXED, Fingerprint
-from sluice.core.layout import receipt_key
+from sluice.core.errors import SluiceError, quoted
+from sluice.core.fingerprint import Fingerprint
+from sluice.core.layout import QUARANTINE, receipt_key
 from sluice.storage import Conflict, NotFound, Source, Store
 
 FORMAT = 1
-HEALING = "firehose-errors"  # The framing of a source that is one of Firehose's error objects.
+
+_MAIN_JOBS = {"filter", "heal"}  # They share one receipts/ folder, and read each other's receipts.
+
+
+class OtherJob(SluiceError):
+    """A receipt belongs to another kind of job, which shares the folder."""
 
 
 class LeaseHolder(Struct, frozen=True, omit_defaults=True):
-    """Who holds a claim. The token makes each attempt's receipt, and so its ETag, unlike any other."""
+    """The worker that holds a lease. Its token gives each attempt's receipt an ETag of its own."""
 
     token: str
     until: datetime
@@ -27,77 +32,48 @@ class LeaseHolder(Struct, frozen=True, omit_defaults=True):
 
 
 class LaterWrite(Struct, frozen=True):
-    """Under which settings a pair's lines were made, and when the last was written."""
+    """The `lines` digest that a pair's lines were made under, and when the last of them was written."""
 
     lines: str
     at: datetime
 
 
 class Receipt(Tally, kw_only=True):
-    """In an unfinished receipt, `read` is the position to go on from."""
+    """A source's counts, and how it was read. Until it is finished, `read` is the position to resume at."""
 
     format: int = FORMAT
+    job: str = ""
     source: Source
     settings: Fingerprint
-    whitelist: str  # The version that the first attempt read.
+    whitelist: str = ""  # The version that the first attempt read. Empty for a job without a whitelist.
     buffer_seconds: int = 0  # How long Firehose may hold the lines; 0 if they were written directly.
     finished: datetime | None = None
+
+    # Only leases.py changes these.
     holder: LeaseHolder | None = None
     stalls: int = 0  # Attempts since the checkpoint last moved.
-    pinned: tuple[str, ...] = ()  # That whitelist's pairs, kept until the end so that every attempt agrees.
-    backfilling: tuple[str, ...] = ()  # Dropped pairs whose lines a backfill may have begun to write.
-    written_later: dict[str, LaterWrite] = {}  # noqa: RUF012 (msgspec copies it). By a backfill or a redrive.
+    pinned: tuple[str, ...] = ()  # The whitelist's pairs, kept until the end so that every attempt agrees.
 
-    def writing_of(self, pair: str) -> LaterWrite:
-        return self.written_later.get(pair) or LaterWrite(
-            self.settings.lines, self.finished or self.source.arrived
-        )
+    # Only amendments change these, once the source is finished.
+    backfilling: tuple[str, ...] = ()  # Dropped pairs whose lines a backfill may have begun to write.
+    written_later: dict[str, LaterWrite] = {}  # noqa: RUF012 (msgspec copies the default)
+
+    def last_write(self, pair: str) -> LaterWrite:
+        first = LaterWrite(self.settings.lines, self.finished or self.source.arrived)
+        return self.written_later.get(pair, first)
 
     def names_all_dropped(self, settings: Fingerprint) -> bool:
-        """Whether `dropped` can be trusted to say who is absent, as these settings name the pairs."""
+        """Whether `dropped` lists every dropped pair, by the names that these settings give the pairs."""
         return not self.total_dropped or (not self.dropped_unnamed and self.settings.pairs == settings.pairs)
 
-    def add_backfill(self, recount: Tally, settings: Fingerprint, now: datetime) -> None:
-        """`recount` is of all the records that were dropped until now."""
-        self.dropped, self.dropped_unnamed = {}, 0
-        self.settings = replace(self.settings, pairs=settings.pairs)
-        self._add_later(replace(recount, read=0), settings, now)
-
-    def add_redrive(self, retried: Tally, settings: Fingerprint, now: datetime) -> None:
-        """`retried` is of all the records that were quarantined until now."""
-        self.read -= self.quarantined
-        self.quarantined, self.quarantine, self.stopped_at = 0, [], None
-        self.forwarded = {pair: count for pair, count in self.forwarded.items() if count}
-        if not self.read:
-            self.settings = settings
-        elif retried.read > retried.quarantined:
-            self.settings = replace(self.settings, pairs=self.settings.mixed_with(settings).pairs)
-        self._add_later(retried, settings, now)
-
-    def replace_counts(self, again: Tally, settings: Fingerprint, kept_tables: set[str]) -> None:
-        """`again` is of the whole source, ingested once more for the tables that had not had it."""
-        tables = {name: self.tables[name] for name in kept_tables} | again.tables
-        for name, value in asdict(again).items():
-            setattr(self, name, value)
-        self.settings, self.tables = settings, tables
-
-    def forget_dropped(self) -> None:
-        """Before a source that delivered nothing is read anew from its start."""
-        self.read -= self.total_dropped
-        self.dropped, self.dropped_unnamed = {}, 0
-
-    def _add_later(self, tally: Tally, settings: Fingerprint, now: datetime) -> None:
-        for pair in (pair for pair, count in tally.forwarded.items() if count):
-            is_mixed = self.forwarded.get(pair) and self.writing_of(pair).lines != settings.lines
-            self.written_later[pair] = LaterWrite(MIXED if is_mixed else settings.lines, now)
-        self.add(tally)
-
     def may_have_dropped(self, pair: str) -> bool:
-        """Beyond the cap, any pair that was not forwarded may be among the dropped."""
+        """Once `dropped` is full, any pair that was not forwarded may be among the dropped."""
         return pair in self.dropped or (self.dropped_unnamed > 0 and pair not in self.forwarded)
 
 
 class StoredReceipt(NamedTuple):
+    """A receipt, and the tag that a conditional write needs in order to replace it."""
+
     receipt: Receipt
     tag: str
 
@@ -107,31 +83,52 @@ class _Format(Struct):
 
 
 class Receipts:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    """The receipts/ folder of a store. Given a `job`, it refuses the receipts of other jobs."""
+
+    def __init__(self, store: Store, job: str = "") -> None:
+        self._store, self._job = store, job
 
     def get(self, source_id: str) -> StoredReceipt | None:
-        key = receipt_key(source_id)
+        url = self._store.url(key := receipt_key(source_id))
         try:
             data, tag = self._store.get(key)
             if (version := msgspec.json.decode(data, type=_Format).format) != FORMAT:
-                raise SluiceError(f"{self._store.url(key)} has format {version}; upgrade Sluice to read it")
-            return StoredReceipt(msgspec.json.decode(data, type=Receipt), tag)
+                raise SluiceError(f"{url} has format {version}; upgrade Sluice to read it")
+            receipt = msgspec.json.decode(data, type=Receipt)
         except NotFound:
             return None
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, UnicodeError) as error:
             raise SluiceError(
-                f"{self._store.url(key)} is not a receipt ({error}); restore it, or delete it to have its "
-                "source read again"
+                f"{url} is not a receipt ({error}); restore it, or delete it to have its source read again"
             ) from None
+        receipt.job = receipt.job or _job_of_release_0_1(receipt) or self._job
+        if self._job not in ("", receipt.job) and {self._job, receipt.job} != _MAIN_JOBS:
+            raise OtherJob(
+                f"{url} was written by the job {quoted(receipt.job)}, and this job is {quoted(self._job)}; "
+                "give each job an --out or --state folder of its own"
+            )
+        return StoredReceipt(receipt, tag)
 
     def put(self, receipt: Receipt, tag: str | None) -> str:
-        """Raises Conflict unless the stored receipt still has `tag` (None: there is none)."""
+        """Raises Conflict unless the stored receipt still has `tag`. None means that there is no receipt."""
         data = msgspec.json.encode(receipt, order="sorted") + b"\n"
         try:
             return self._store.swap(receipt_key(receipt.source.id), data, tag)
         except Conflict:
-            # When a reply is lost, the SDK's second try fails against its own first.
+            # When a reply is lost, the SDK retries, and the retry conflicts with the write that succeeded.
             if (stored := self.get(receipt.source.id)) and stored.receipt == receipt:
                 return stored.tag
             raise
+
+
+def _job_of_release_0_1(receipt: Receipt) -> str | None:
+    """Release 0.1.0 stored no job, but each job left its marks. None where sort and ingest look alike."""
+    framing = receipt.settings.framing
+    if framing == "firehose-errors":
+        return "heal"
+    if receipt.settings.pairs:
+        return "filter" if framing in get_args(Framing) else "route"
+    has_own_quarantine = any(key.startswith(QUARANTINE) for key in receipt.quarantine)
+    if receipt.tables or receipt.dropped or has_own_quarantine or not receipt.finished:
+        return "ingest"
+    return "sort" if receipt.read else None

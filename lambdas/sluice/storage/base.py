@@ -20,7 +20,7 @@ Headers = Mapping[str, Any]  # Further arguments of S3's PutObject. A local fold
 
 
 class NotFound(SluiceError):
-    pass
+    """There is no such object, or it is no longer the version that was asked for."""
 
 
 class Conflict(SluiceError):
@@ -42,11 +42,11 @@ class Source(Struct, frozen=True, kw_only=True):
         return source_id(self.url, self.etag)
 
     def unversioned(self) -> "Source":
-        """Read by its ETag, for a role that has s3:GetObject but not s3:GetObjectVersion."""
+        """The same source, to be read by its ETag. That needs s3:GetObject but not s3:GetObjectVersion."""
         return replace(self, version=None)
 
     def as_first_read(self, pinned: "Source") -> "Source":
-        """A second upload of the same bytes is newer, and settings change, but no record's fate may."""
+        """Takes `arrived` and `speaks_for` from the receipt, so that every pass treats a record alike."""
         return replace(self, arrived=pinned.arrived, speaks_for=pinned.speaks_for)
 
 
@@ -62,11 +62,15 @@ def source_id(url: str, etag: str) -> str:
 
 
 class Stored(NamedTuple):
+    """An object's bytes, and the tag that `Store.swap` needs in order to replace it."""
+
     data: bytes
     tag: str
 
 
 class Entry(NamedTuple):
+    """An object in a listing."""
+
     key: str
     modified: datetime
 

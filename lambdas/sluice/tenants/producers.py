@@ -15,7 +15,9 @@ def account_of(source: Source) -> str:
 
 
 class ProducerPermissions(Struct, frozen=True):
-    tenants: dict[str, tuple[str, ...]] = {}  # By account. One that is not here may speak for any.
+    """For each account, the only tenants whose records it may send."""
+
+    tenants: dict[str, tuple[str, ...]] = {}  # An account that is not here may send any tenant's records.
 
     @classmethod
     def of(cls, lists: Iterable[tuple[str, Iterable[str]]]) -> "ProducerPermissions":
@@ -28,9 +30,9 @@ class ProducerPermissions(Struct, frozen=True):
         return replace(source, speaks_for=self.tenants.get(account_of(source)))
 
     def widened(self, source: Source) -> Source:
-        """Adds the tenants allowed since it was read. None is taken away: their lines are delivered."""
-        then, now = source.speaks_for, self.tenants.get(account_of(source))
-        return replace(source, speaks_for=then and now and _joined(then, now))
+        """Adds the tenants that were allowed since the source was read. It keeps those already delivered."""
+        before, now = source.speaks_for, self.tenants.get(account_of(source))
+        return replace(source, speaks_for=before and now and _joined(before, now))
 
     def allowed(self, source: Source, pairs: Iterable[str]) -> set[str]:
         tenants = self.tenants.get(account_of(source))

@@ -1,4 +1,4 @@
-"""Advice on the settings for a producer's file. Only a person acts on it: the pipeline never guesses."""
+"""Advice on the settings for a producer's file. Only a person acts on it: the filter never guesses."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,11 +18,13 @@ from sluice.formats.protobuf.messages import Messages
 from sluice.formats.protobuf.schema import Schema
 from sluice.storage import Source
 
-__all__ = ["Advice", "Candidate", "Fit", "advise", "count_pairs", "records"]
+__all__ = ["Advice", "Candidate", "advise", "count_pairs", "records"]
 
 
 @dataclass(frozen=True)
 class Advice:
+    """The settings that seem to fit a file, and the evidence for them."""
+
     fit: Fit
     rivals: list[Fit]  # Others that decode the sample as well.
     roles: Roles
@@ -45,7 +47,7 @@ class Advice:
 
 
 def advise(content: Content, source: Source, descriptors: bytes, given: dict[str, str]) -> Advice:
-    """What is `given` is taken as it is."""
+    """Works out the settings that are not `given`."""
     best, *others = fits(content, descriptors, given.get("framing"), given.get("message"))
     found = roles(best.descriptor, best.messages, source.arrived)
     tenant = given.get("tenant_field") or _first(found.tenant, besides=given.get("landscape_field"))
@@ -64,12 +66,12 @@ def advise(content: Content, source: Source, descriptors: bytes, given: dict[str
 
 
 def count_pairs(content: Content, source: Source, schema: Schema) -> tuple[Tally, str | None]:
-    """Over the whole file, as if no pair were listed. Also gives the first reason for a quarantine."""
+    """Counts the whole file's pairs, as dropped. Also returns why the first bad record is bad."""
     routing, total, reason = TenantRouting(schema), Tally(), None
-    for batch in batches(enumerate(routing.frames(content))):
-        routed = routing.route(batch, source, frozenset())
-        total.add(replace(routed.tally, quarantined=len(routed.rejects)))
-        reason = reason or next((reject.reason for reject in routed.rejects.values()), None)
+    for batch in batches(enumerate(frames(content, schema.settings.framing))):
+        placed = routing(batch, source, frozenset())
+        total.add(replace(placed.tally, quarantined=len(placed.rejects)))
+        reason = reason or next((reject.reason for reject in placed.rejects.values()), None)
     return total, reason
 
 

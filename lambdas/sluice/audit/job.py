@@ -1,0 +1,70 @@
+"""The two jobs that write to tenants' folders: filtering sources, and healing Firehose's error objects."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from sluice.audit.healing import HealingRouting
+from sluice.audit.routing import TenantRouting
+from sluice.engine.job import Attempt, Job, build_job
+from sluice.formats.firehose_errors import failed_lines
+from sluice.formats.framing import frames
+from sluice.formats.protobuf.schema import Schema
+from sluice.sinks import Sink
+from sluice.sinks.firehose import FirehoseSink, Stream
+from sluice.sinks.objects import ObjectSink
+from sluice.state.receipts import Receipts
+from sluice.storage import Storage
+from sluice.tenants.producers import UNRESTRICTED, ProducerPermissions
+
+
+@dataclass(frozen=True)
+class FilterSpec:
+    """The settings of the main job."""
+
+    schema: Schema
+    root: str  # The folder or bucket that holds integrated/, quarantine/ and receipts/.
+    producer_permissions: ProducerPermissions = UNRESTRICTED
+    stream: Stream | None = None  # Without a stream, lines are written straight to their folders.
+
+
+@dataclass(frozen=True)
+class HealSpec:
+    """The settings of the job that delivers what Firehose filed under errors/."""
+
+    schema: Schema
+    root: str
+
+
+@build_job.register
+def _filter_job(spec: FilterSpec, storage: Storage) -> Job:
+    root, stream = storage.folder(spec.root), spec.stream
+
+    def sink(attempt: Attempt) -> Sink:
+        objects = ObjectSink(root, attempt.source.id)
+        return FirehoseSink(stream, objects, attempt.deadline, attempt.clock) if stream else objects
+
+    return Job(
+        kind="filter",
+        format=lambda content: frames(content, spec.schema.settings.framing),
+        routing=TenantRouting(spec.schema),
+        sink=sink,
+        fingerprint=spec.schema.fingerprint,
+        root=root,
+        producer_permissions=spec.producer_permissions,
+        buffer_seconds=stream.buffer_seconds if stream else 0,
+        spec=None if stream else spec,
+    )
+
+
+@build_job.register
+def _heal_job(spec: HealSpec, storage: Storage) -> Job:
+    root = storage.folder(spec.root)
+    return Job(
+        kind="heal",
+        format=failed_lines,
+        routing=HealingRouting(spec.schema, Receipts(root)),
+        sink=lambda attempt: ObjectSink(root, attempt.source.id),
+        fingerprint=replace(spec.schema.fingerprint, framing="firehose-errors"),
+        root=root,
+    )

@@ -1,0 +1,79 @@
+"""The one reporter: how every command that runs a job prints its summary and chooses its exit code."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from sluice.cli.output import (
+    FAILED,
+    QUARANTINED,
+    pair_counts,
+    print_json,
+    print_pairs,
+    say,
+    warn,
+    warn_of_typos,
+)
+from sluice.engine.summary import Summary
+from sluice.tenants.whitelist import Whitelist
+
+_MAIN_JOB_COUNTS = ("files", "read", "forwarded", "dropped", "quarantined", "skipped", "failed", "bytes")
+
+
+def report(
+    summary: Summary,
+    counts: Sequence[str],
+    as_json: bool,
+    details: Mapping[str, object] | None = None,
+    quarantine_code: int = QUARANTINED,
+) -> NoReturn:
+    """Prints the named `counts` (in JSON, with the `details`), then the warnings and errors, and exits."""
+    tally = summary.tally
+    totals = {
+        "files": summary.files,
+        "bytes": summary.bytes,
+        "read": tally.read,
+        "forwarded": tally.total_forwarded,
+        "dropped": tally.total_dropped,
+        "quarantined": tally.quarantined,
+        "objects": summary.objects,
+        "rows": sum(load.rows for load in tally.tables.values()),
+        "skipped": summary.skipped,
+        "unmatched": summary.ignored,
+        "failed": len(summary.failures),
+    }
+    if as_json:
+        print_json({**{name: totals[name] for name in counts}, **(details or {})})
+    else:
+        say(", ".join(f"{name} {totals[name]:,}" for name in counts))
+    for warning in summary.warnings:
+        warn(f"Warning: {warning}")
+    for failure in summary.failures:
+        warn(f"Error: {failure}")
+    has_quarantine = tally.quarantined or summary.quarantined_before
+    sys.exit(FAILED if summary.failures else quarantine_code if has_quarantine else 0)
+
+
+def report_pairs(summary: Summary, whitelist: Whitelist, as_json: bool, **extra: object) -> NoReturn:
+    """`report` for the main job, whose counts are also shown by pair."""
+    tally, near_misses = summary.tally, whitelist.near_misses(summary.tally.dropped)
+    if not as_json:
+        print_pairs(tally)
+    warn_of_typos(near_misses)
+    summary.warn(tally.quarantined, "record(s) are in quarantine/, each with its reason")
+    summary.warn(
+        summary.quarantined_before,
+        "record(s) of the skipped files are still in quarantine/; see sluice redrive",
+    )
+    summary.warn(tally.unknown_fields, "record(s) have fields that the schema does not know")
+    summary.warn(
+        tally.time_fallbacks,
+        "record(s) have no time of their own from 2000 to 2100, and were filed by arrival",
+    )
+    details = {"unknown_fields": tally.unknown_fields, "time_fallbacks": tally.time_fallbacks}
+    report(
+        summary,
+        _MAIN_JOB_COUNTS,
+        as_json,
+        {**details, "pairs": pair_counts(tally), "near_misses": near_misses, **extra},
+    )

@@ -1,0 +1,183 @@
+"""The classes and functions of release 0.1.0 that the job model replaced, built on top of that model."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Protocol
+
+from msgspec import structs
+
+from sluice.audit import redrive
+from sluice.audit.healing import HealingRouting
+from sluice.audit.job import FilterSpec, HealSpec
+from sluice.audit.routing import TenantRouting
+from sluice.core.clock import NO_DEADLINE, Clock, Deadline
+from sluice.engine.discovery import Selection, find_sources
+from sluice.engine.job import Job, build_job
+from sluice.engine.runner import Runner
+from sluice.engine.summary import Summary
+from sluice.formats import framing
+from sluice.formats.firehose_errors import failed_lines
+from sluice.handlers.dispatch import Dispatcher
+from sluice.ingest.job import IngestSpec, ingest_sources
+from sluice.router.job import RouteSpec
+from sluice.sinks.firehose import Stream
+from sluice.state.leases import LeasePolicy
+from sluice.storage import Source, Storage, Store
+from sluice.tenants.producers import UNRESTRICTED, ProducerPermissions
+from sluice.tenants.whitelist import Whitelist
+
+HEALING = "firehose-errors"
+NO_WHITELIST = Whitelist(frozenset())
+
+
+class Routing(Protocol):
+    settings: Any
+
+    def frames(self, content: Any) -> Any: ...
+
+    def route(self, batch: Any, source: Source, pairs: Any) -> Any: ...
+
+
+class Outcome(NamedTuple):
+    receipt: Any
+    skipped: bool
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """It can be passed wherever a Runner is expected."""
+
+    storage: Storage
+    dest: Store
+    routing: Any
+    stream: Stream | None = None
+    clock: Clock = field(default_factory=Clock)
+    deadline: Deadline = NO_DEADLINE
+    terms: LeasePolicy = field(default_factory=LeasePolicy)
+    outlets: Callable[[Source], Any] | None = None
+    speakers: ProducerPermissions = UNRESTRICTED
+    heavy_turn: Any = field(default_factory=threading.Lock)
+
+    def __getattr__(self, name: str) -> Any:
+        if not (hasattr(Runner, name) or name in Runner.__annotations__):
+            raise AttributeError(name)
+        return getattr(self._runner, name)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        routing, outlets = self.routing, self.outlets
+        schema: Any = getattr(routing, "schema", SimpleNamespace(fingerprint=None))
+        job = build_job(FilterSpec(schema, self.dest.url(), self.speakers, self.stream), self.storage)
+        if type(routing) is not TenantRouting or outlets:
+            job = replace(job, kind="", format=routing.frames, routing=routing.route, spec=None)
+        if outlets:
+            job = replace(job, sink=lambda each: outlets(each.source)[0], quarantine=lambda s: outlets(s)[1])
+        job = replace(job, fingerprint=routing.settings, root=self.dest)
+        return Runner(job, self.storage, self.clock, self.deadline, self.terms, self.heavy_turn)
+
+    @property
+    def receipts(self) -> Any:
+        return self._runner.receipts
+
+    def process(self, source: Source, whitelist: Whitelist, *, late: bool = False) -> Outcome:
+        outcome = self._runner.run(source, whitelist, late=late)
+        return Outcome(outcome.tally, outcome.status != "done")
+
+    def route(self, source: Source, pairs: Any, keep: Any = None, turn: Any = None) -> Any:
+        return self._runner.read(source, pairs, keep, turn)
+
+    def store(self, source: Source, stream: Any) -> Any:
+        return self._runner.write(source, stream)
+
+    def store_all(self, source: Source, stream: Any) -> Any:
+        return self._runner.write_all(source, stream)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """It can be passed wherever a Dispatcher is expected."""
+
+    pipeline: Any
+    central: str
+    sources: str
+    healing: Any = None
+    wants: Callable[[Source], object] = lambda source: True
+    history_ends: datetime | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        runner = self.pipeline.with_job(replace(self.pipeline.job, accepts=self.wants))
+        direct = replace(self.pipeline, stream=None)
+        healing = self.healing and replace(direct, routing=self.healing).job
+        dispatcher = Dispatcher(runner, self.central, self.sources, healing, direct.job, self.history_ends)
+        return getattr(dispatcher, name)
+
+    def run(self, job: Any, whitelist: Whitelist, *, late: bool) -> Any:
+        return self.__getattr__("run")(job, whitelist, late=late)
+
+    def forgive(self, job: Any) -> None:
+        self.reset_attempts(job)
+
+
+@dataclass
+class Ingest:
+    storage: Storage
+    state: Store
+    routing: Any
+    summary: Summary = field(default_factory=Summary)
+    unmatched: int = 0
+    destinations: Counter[str] = field(default_factory=Counter)
+
+    def run(self, selection: Selection) -> Summary:
+        spec = IngestSpec(self.routing, self.state.url(), self.destinations)
+        self.summary = ingest_sources(self.storage, spec, selection)
+        self.unmatched = self.summary.ignored
+        return self.summary
+
+
+def ingest_pipeline(storage: Storage, state: Store, routing: Any) -> Pipeline:
+    return _pipeline_of(storage, build_job(IngestSpec(routing, state.url()), storage))
+
+
+def route_pipeline(storage: Storage, settings: Any, route: Any, messages: Any) -> Pipeline:
+    return _pipeline_of(storage, build_job(RouteSpec.deployed(settings, route, messages), storage))
+
+
+def _pipeline_of(storage: Storage, job: Job) -> Pipeline:
+    runner = Runner(job, storage)
+    return Pipeline(
+        storage, job.root, job.routing, outlets=lambda s: (runner.sink_for(s), runner.quarantine_for(s))
+    )
+
+
+def redrive_quarantine(pipeline: Any, healing: Any, whitelist: Whitelist, selection: Selection) -> Summary:
+    job = build_job(HealSpec(healing.schema, pipeline.dest.url()), pipeline.storage)
+    return redrive.redrive_quarantine(pipeline, job, whitelist, selection)
+
+
+def sources(storage: Storage, dest: Store, selection: Selection) -> Iterator[Source]:
+    return find_sources(storage, selection, dest)
+
+
+def outlets(outputs: Any, source: Source) -> Any:
+    return outputs.sink_for(source), outputs.quarantine_for(source)
+
+
+def frames(routing: Any, content: Any) -> Any:
+    if isinstance(routing, TenantRouting):
+        return framing.frames(content, routing.schema.settings.framing)
+    return failed_lines(content) if isinstance(routing, HealingRouting) else routing.reader.frames(content)
+
+
+def _settings(routing: Any) -> Any:
+    fingerprint = routing.schema.fingerprint
+    return (
+        structs.replace(fingerprint, framing=HEALING) if isinstance(routing, HealingRouting) else fingerprint
+    )
+
+
+settings = property(_settings)
