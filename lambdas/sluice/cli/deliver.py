@@ -1,7 +1,7 @@
 """The commands that deliver records."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 from rich.console import Console
@@ -16,7 +16,7 @@ from sluice.aws.queues import WorkItem
 from sluice.cli import options
 from sluice.cli.output import print_json, say, warn
 from sluice.cli.setup import Setup
-from sluice.cli.summary import report_pairs
+from sluice.cli.summary import exit_with, report_pairs
 from sluice.core import layout
 from sluice.engine.discovery import SourceWithReceipt, find_sources, sources_with_receipts
 from sluice.engine.job import build_job
@@ -58,9 +58,9 @@ def filter_(remote: bool, **flags: Any) -> None:
     selection = setup.selection()
     if remote:
         setup.remote_queue()
-        found = sources_with_receipts(setup.runner, selection)
-        _queue(setup, (each for each in found if not (each.receipt and each.receipt.finished)))
-        return
+        summary = Summary()
+        found = sources_with_receipts(setup.runner, selection, summary.fail)
+        _queue(setup, (each for each in found if not (each.receipt and each.receipt.finished)), summary)
     runner, whitelist = setup.runner, setup.whitelist
     sources = list(find_sources(runner.storage, selection, runner.job.root))
     console = Console(stderr=True)
@@ -91,17 +91,15 @@ def backfill(tenant: str, landscape: str | None, dry_run: bool, remote: bool, **
     setup = Setup.of(**flags)
     if remote:
         setup.remote_queue()
-    found = sources_with_receipts(setup.runner, setup.selection())
+    listing = Summary()
+    found = sources_with_receipts(setup.runner, setup.selection(), listing.fail)
     pairs = history.pairs_to_backfill(setup.whitelist, tenant, landscape)
     if remote and not dry_run:
-        summary = Summary()
-        _queue(setup, history.candidates(setup.runner, pairs, found, summary), tuple(sorted(pairs)))
-        for warning in summary.warnings:
-            warn(f"Warning: {warning}")
-        return
+        _queue(setup, history.candidates(setup.runner, pairs, found, listing), listing, tuple(sorted(pairs)))
     if dry_run:
         warn("Dry run: this is what a backfill would read and deliver.")
     summary = history.backfill(setup.runner, pairs, found, setup.threads, dry_run)
+    summary.failures += listing.failures
     report_pairs(summary, setup.whitelist, setup.as_json, dry_run=dry_run)
 
 
@@ -134,7 +132,9 @@ def redrive(only: str | None, **flags: Any) -> None:
     report_pairs(summary, whitelist, setup.as_json, messages=moved)
 
 
-def _queue(setup: Setup, found: Iterable[SourceWithReceipt], pairs: tuple[str, ...] = ()) -> None:
+def _queue(
+    setup: Setup, found: Iterable[SourceWithReceipt], summary: Summary, pairs: tuple[str, ...] = ()
+) -> NoReturn:
     queue = setup.remote_queue()
     items = (
         WorkItem(url=source.url, etag=source.etag, version=source.version, backfill=pairs)
@@ -145,3 +145,4 @@ def _queue(setup: Setup, found: Iterable[SourceWithReceipt], pairs: tuple[str, .
         print_json({"queued": queued, "queue": queue.name})
     else:
         say(f"Queued {queued:,} file(s) on {queue.name}. Once it is empty, check with sluice verify.")
+    exit_with(summary)

@@ -27,7 +27,7 @@ def report(
     details: Mapping[str, object] | None = None,
     quarantine_code: int = QUARANTINED,
 ) -> NoReturn:
-    """Prints the named `counts` (in JSON, with the `details`), then the warnings and errors, and exits."""
+    """Prints the named `counts` (in JSON, with the `details`), and exits."""
     tally = summary.tally
     totals = {
         "files": summary.files,
@@ -46,11 +46,16 @@ def report(
         print_json({**{name: totals[name] for name in counts}, **(details or {})})
     else:
         say(", ".join(f"{name} {totals[name]:,}" for name in counts))
+    exit_with(summary, quarantine_code)
+
+
+def exit_with(summary: Summary, quarantine_code: int = QUARANTINED) -> NoReturn:
+    """Prints the warnings and errors, and exits with the code for them."""
     for warning in summary.warnings:
         warn(f"Warning: {warning}")
     for failure in summary.failures:
         warn(f"Error: {failure}")
-    has_quarantine = tally.quarantined or summary.quarantined_before
+    has_quarantine = summary.tally.quarantined or summary.quarantined_before
     sys.exit(FAILED if summary.failures else quarantine_code if has_quarantine else 0)
 
 

@@ -1,17 +1,21 @@
 """Finding the sources that a command is about, and their receipts."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core import layout
 from sluice.core.concurrency import map_concurrently
+from sluice.core.errors import SluiceError
 from sluice.engine.runner import Runner
-from sluice.state.receipts import Receipt
+from sluice.engine.summary import result_or_error
+from sluice.state.receipts import Receipt, Receipts, StoredReceipt
 from sluice.storage import NotFound, Source, Storage, Store, is_s3, url_of
 from sluice.storage.base import SOURCE_ID
 
@@ -97,24 +101,38 @@ def _listed(storage: Storage, selection: Selection, root: Store | None) -> Itera
             raise NotFound(f"there is nothing at {location}")
 
 
-def sources_with_receipts(runner: Runner, selection: Selection) -> Iterator[SourceWithReceipt]:
-    """Each selected source once, and then the deleted or overwritten ones that only a receipt remembers."""
+def sources_with_receipts(
+    runner: Runner, selection: Selection, on_unreadable: Callable[[SluiceError], None] | None = None
+) -> Iterator[SourceWithReceipt]:
+    """Each selected source once, and then the deleted or overwritten ones that only a receipt remembers.
 
-    def with_receipt(source: Source) -> SourceWithReceipt:
-        if not (stored := runner.receipts.get(source.id)):
-            return SourceWithReceipt(source, None)
-        return SourceWithReceipt(source.as_first_read(stored.receipt.source), stored.receipt)
+    A receipt that cannot be read is passed to `on_unreadable` and costs only its own source, or else raises.
+    """
 
-    def from_receipt(source_id: str) -> SourceWithReceipt | None:
-        stored = runner.receipts.get(source_id)
-        if stored and stored.receipt.job == runner.job.kind and selection.holds(stored.receipt.source):
-            return SourceWithReceipt(stored.receipt.source, stored.receipt)
-        return None
+    def with_receipt(source: Source) -> SourceWithReceipt | SluiceError | None:
+        stored = result_or_error(partial(runner.receipts.get, source.id), source.url)
+        if isinstance(stored, StoredReceipt):
+            return SourceWithReceipt(source.as_first_read(stored.receipt.source), stored.receipt)
+        return stored or SourceWithReceipt(source, None)
+
+    def from_receipt(source_id: str) -> SourceWithReceipt | SluiceError | None:
+        stored = result_or_error(partial(Receipts(runner.job.root).get, source_id), source_id)
+        if not isinstance(stored, StoredReceipt):
+            return stored
+        is_selected = stored.receipt.job == runner.job.kind and selection.holds(stored.receipt.source)
+        return SourceWithReceipt(stored.receipt.source, stored.receipt) if is_selected else None
 
     with closing(sqlite3.connect("")) as db:  # On disk, since a bucket may hold millions of sources.
         db.execute("CREATE TABLE listed (id PRIMARY KEY, out_of_range_arrival) WITHOUT ROWID")
-        yield from map_concurrently(with_receipt, _selected_once(db, runner, selection))
-        yield from filter(None, map_concurrently(from_receipt, _other_receipts(db, runner, selection)))
+        listed = map_concurrently(with_receipt, _selected_once(db, runner, selection))
+        others = map_concurrently(from_receipt, _other_receipts(db, runner, selection))
+        for found in filter(None, chain(listed, others)):
+            if isinstance(found, SourceWithReceipt):
+                yield found
+            elif on_unreadable:
+                on_unreadable(found)
+            else:
+                raise found
 
 
 def _selected_once(db: sqlite3.Connection, runner: Runner, selection: Selection) -> Iterator[Source]:

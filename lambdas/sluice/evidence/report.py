@@ -33,6 +33,7 @@ class Report(Struct, kw_only=True):
     unprocessed_files: int = 0
     counted_only: int = 0  # Files whose lines were counted, but could not be compared with their source.
     wrong_receipts: int = 0
+    unreadable_receipts: int = 0
     lost_quarantines: int = 0  # Files whose quarantine entries are not all there.
     foreign: int = 0
     dropped: int = 0
@@ -53,7 +54,9 @@ class Report(Struct, kw_only=True):
     @property
     def ok(self) -> bool:
         totals = self.totals
-        files = self.unprocessed_files + self.wrong_receipts + self.lost_quarantines
+        files = (
+            self.unprocessed_files + self.wrong_receipts + self.unreadable_receipts + self.lost_quarantines
+        )
         return not (files or totals.missing or totals.misplaced or totals.altered)
 
     def as_dict(self) -> dict[str, object]:

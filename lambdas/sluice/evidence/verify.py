@@ -8,8 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sluice.core.concurrency import map_concurrently
+from sluice.core.errors import SluiceError
 from sluice.engine.discovery import Selection, SourceWithReceipt, sources_with_receipts
 from sluice.engine.runner import Runner
+from sluice.engine.summary import result_or_error
 from sluice.evidence.ledger import Ledger
 from sluice.evidence.not_forwarded import (
     check_dropped,
@@ -32,8 +34,12 @@ def verify(
     """Receipts are read before lines, so that on a live system every line that they count is looked for."""
     report, hours = Report(), set[str]()
 
+    def note_unreadable(error: SluiceError) -> None:
+        report.unreadable_receipts += 1
+        report.note(str(error))
+
     def cases() -> Iterator[SourceWithReceipt]:
-        for case in sources_with_receipts(runner, selection):
+        for case in sources_with_receipts(runner, selection, note_unreadable):
             hours.update(case.receipt.hours if case.receipt else ())
             yield case
 
@@ -79,7 +85,9 @@ def _check_finished(
 
 def _check_other(runner: Runner, ledger: Ledger, source_id: str) -> Report:
     """Lines of a source outside the selection, which share folders with those inside it."""
-    stored = runner.receipts.get(source_id)
+    stored = result_or_error(partial(runner.receipts.get, source_id), source_id)
+    if isinstance(stored, SluiceError):  # It is reported where its source is selected.
+        return _strays(runner, ledger, source_id, None)
     report = _strays(runner, ledger, source_id, stored and stored.receipt)
     if not stored:
         report.foreign = sum(1 for _ in ledger.copies(source_id))
