@@ -71,7 +71,7 @@ class SourceCheck:
             self.report.of(pair).due = count
             if short := count - self.report.of(pair).delivered:
                 shortfall.of_count(pair, short, why_not_compared)
-        self.report.counted_only = int(bool(counted) or not reads_source)
+        self.report.counted_only |= int(bool(counted) or not reads_source)
 
     def _due(self, pairs: Set[str]) -> Iterator[_Due]:
         """Makes those pairs' lines again, and checks the receipt's counts on the way."""
@@ -95,17 +95,20 @@ class SourceCheck:
 
     def _compare(self, due: _Due, copies: list[FoundLine]) -> bool:
         """Whether the line arrived intact."""
-        counts, intact = self.report.of(due.partition.pair), 0
-        for copy in copies:
-            if copy.key.rpartition("/")[0] + "/" != due.folder:
+        counts = self.report.of(due.partition.pair)
+        faulty = [copy for copy in copies if (_folder_of(copy), copy.digest) != (due.folder, due.digest)]
+        intact = len(copies) - len(faulty)
+        for copy in faulty:
+            if intact and self.receipt.earlier_settings and _could_be_an_earlier_copy(copy, due):
+                counts.duplicated += 1
+                self.report.counted_only = 1
+            elif _folder_of(copy) != due.folder:
                 note_misplaced(self.report, self.source.id, copy, due.partition.pair)
-            elif copy.digest != due.digest:
+            else:
                 counts.altered += 1
                 self.report.note(
                     f"{line_id(self.source.id, due.position)} in {copy.key} differs from its source"
                 )
-            else:
-                intact += 1
         counts.due += 1
         counts.delivered += intact > 0
         counts.duplicated += max(intact - 1, 0)
@@ -150,6 +153,15 @@ def note_misplaced(report: Report, source_id: str, copy: FoundLine, owner: str |
     owner = owner or copy.own_pair or _folder_pair(copy)
     report.of(owner).misplaced += 1
     report.note(f"{line_id(source_id, copy.position)}, of {owner}, does not belong in {copy.key}")
+
+
+def _could_be_an_earlier_copy(copy: FoundLine, due: _Due) -> bool:
+    """An attempt under other settings may have given the record another line or hour, but no other pair."""
+    return _folder_pair(copy) == due.partition.pair and not copy.strays
+
+
+def _folder_of(copy: FoundLine) -> str:
+    return copy.key.rpartition("/")[0] + "/"
 
 
 def _folder_pair(copy: FoundLine) -> str:

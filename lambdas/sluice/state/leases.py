@@ -109,9 +109,12 @@ def reset_attempts(receipts: Receipts, source_id: str) -> None:
 
 def _resumed(receipt: Receipt, blank: Receipt) -> Receipt:
     """The unfinished `receipt`, made ready for an attempt whose settings are those of `blank`."""
-    if receipt.settings.framing != blank.settings.framing:
+    before, now = receipt.settings, blank.settings
+    earlier = receipt.earlier_settings + ((before,) if before not in (now, *receipt.earlier_settings) else ())
+    if before.framing != now.framing:
         receipt = replace(blank, source=receipt.source)  # Positions now mean other records, so start again.
-    receipt.settings = receipt.settings.mixed_with(blank.settings)
+    # `settings` describes the counted lines alone, and before the first checkpoint there are none.
+    receipt.settings, receipt.earlier_settings = before.mixed_with(now) if receipt.read else now, earlier
     receipt.buffer_seconds = max(receipt.buffer_seconds, blank.buffer_seconds)
     return receipt
 

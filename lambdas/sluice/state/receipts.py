@@ -53,6 +53,7 @@ class Receipt(Tally, kw_only=True):
     holder: LeaseHolder | None = None
     stalls: int = 0  # Attempts since the checkpoint last moved.
     pinned: tuple[str, ...] = ()  # The whitelist's pairs, kept until the end so that every attempt agrees.
+    earlier_settings: tuple[Fingerprint, ...] = ()  # Attempts under these may have left uncounted lines.
 
     # Only amendments change these, once the source is finished.
     backfilling: tuple[str, ...] = ()  # Dropped pairs whose lines a backfill may have begun to write.
