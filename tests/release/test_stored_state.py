@@ -11,6 +11,7 @@ from sluice.api import RouteOptions, route
 from tests.support.bucket import Bucket
 from tests.support.records import activities, ids_of
 from tests.support.release import RELEASE, recorded, restore
+from tests.support.rules import SCHEMA, write_rules
 from tests.support.workspace import sluice
 
 LISTED = "ki4g,production\nshimz,production\nlate,production\n"
@@ -125,6 +126,12 @@ def test_sort_still_knows_which_sources_an_output_was_made_from(router):
     router.delete("in/")
     router.put("in/new.log", b'{"d": "2025-06-02T00:00:00Z"}')
     assert "holds records of s3://router/in/app.log" in sluice(*SORT, expect=1).stderr
+
+
+def test_an_ingest_that_the_release_left_half_done_ends_with_each_row_once_under_new_rules(router, tmp_path):
+    rules = write_rules(tmp_path / "rules", schema=SCHEMA.replace(", input)", ', {"data": input.data})'))
+    sluice("ingest", "s3://router/half/", "--rules", rules, "--out=s3://router/half-lake")
+    assert sorted(row["data"]["n"] for _, row in router.placed("half-lake/tables/logs/app/year")) == [1, 2]
 
 
 def test_an_ingested_table_takes_no_row_twice_and_grows(router, tmp_path):

@@ -17,7 +17,7 @@ from sluice.engine.runner import Runner
 from sluice.engine.summary import Summary
 from sluice.ingest.rego.engine import Rules
 from sluice.ingest.routing import RuleRouting
-from sluice.ingest.sinks import RowCounter
+from sluice.ingest.sinks import ReplacingSink, RowCounter, TableListings
 from sluice.ingest.tables.catalog import Catalog
 from sluice.ingest.tables.glue import GluePublisher
 from sluice.sinks import Sink
@@ -57,11 +57,17 @@ class IngestSpec:
 @build_job.register
 def _ingest_job(spec: IngestSpec, storage: Storage) -> Job:
     routing, catalog, state = spec.routing, spec.routing.catalog, storage.folder(spec.state)
+    listings = TableListings(catalog.store)
 
     def sink(attempt: Attempt) -> Sink:
-        return (
-            RowCounter(spec.destinations) if catalog.dry_run else ObjectSink(catalog.store, attempt.source.id)
-        )
+        receipt, source_id = attempt.receipt, attempt.source.id
+        if catalog.dry_run:
+            return RowCounter(spec.destinations)
+        if receipt and receipt.finished:  # This pass writes only to tables that the receipt does not count.
+            return ReplacingSink(listings, source_id, start=0)
+        if receipt and receipt.earlier_settings:  # A function outlives any listing, so list afresh.
+            return ReplacingSink(TableListings(catalog.store), source_id, start=receipt.read)
+        return ObjectSink(catalog.store, source_id)
 
     return Job(
         kind="ingest",
