@@ -1,1 +1,1 @@
-"""Bytes to records."""
+"""Input formats: decompressing a source, splitting it into records, and decoding each record."""

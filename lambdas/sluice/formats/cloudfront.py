@@ -13,9 +13,8 @@ def cloudfront_rows(content: Content) -> Frames:
         if isinstance(line, Reject):
             yield line
         elif (text := line.decode(errors="surrogateescape").lstrip(" ")).startswith("#Fields:"):
-            names = [
-                re.sub(r"[()-]", "_", name).lower().rstrip("_") for name in text.split(":", 1)[1].split()
-            ]
+            headings = text.split(":", 1)[1].split()
+            names = [re.sub(r"[()-]", "_", heading).lower().rstrip("_") for heading in headings]
         elif not text.startswith("#"):
             yield _row(line, names, text.split("\t"))
 

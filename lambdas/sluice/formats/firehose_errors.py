@@ -14,7 +14,7 @@ class _Document(Struct):
 
 
 def failed_lines(content: Content) -> Frames:
-    """AWS does not say what stands between two documents, so white space and nothing both work."""
+    """Yields each failed line. AWS specifies no separator between documents, so white space is optional."""
     for value in json_values(content):
         yield from [value] if isinstance(value, Reject) else _lines(value)
 

@@ -1,4 +1,4 @@
-"""Cutting a file's content into records, and records into batches."""
+"""Splitting a source's content into records, and grouping records into batches."""
 
 import binascii
 import codecs
@@ -16,12 +16,12 @@ KEPT_BYTES = 64 * 2**10  # How much of a record beyond the limit goes to quarant
 BATCH_RECORDS = 1000
 BATCH_BYTES = 2**20
 
-# A chunk is the run of records whose lines share an object. These two decide the objects' names, so
-# a change to either makes a resumed file write some lines twice.
+# A chunk is a run of records whose lines go into one object per folder. These limits decide the objects'
+# names, so changing either makes a resumed source write some lines twice.
 CHUNK_RECORDS = 250_000
 CHUNK_BYTES = 128 * 2**20
 
-_LONGEST_PREFIX = 10
+_MAX_PREFIX_BYTES = 10
 TOO_LARGE = f"the record is over the limit of {MAX_RECORD_BYTES >> 20} MiB; only its start is kept here"
 
 Frames = Iterator[bytes | Reject]
@@ -35,51 +35,52 @@ def frames(content: Content, framing: Framing) -> Frames:
 
 
 def batches(records: Iterable[tuple[int, bytes | Reject]]) -> Iterator[Batch]:
-    """The cuts depend on the records alone, so every pass over a source makes the same ones."""
-    whole: dict[int, bytes] = {}
+    """Groups records into batches. The boundaries depend only on the records, so every pass agrees."""
+    intact: dict[int, bytes] = {}
     rejects: dict[int, Reject] = {}
-    size, last = 0, BATCH_RECORDS - 1
+    size, last_position = 0, BATCH_RECORDS - 1
     chunk_start = chunk_size = 0
     for position, record in records:
         if isinstance(record, bytes):
-            whole[position] = record
+            intact[position] = record
             size += len(record)
         else:
             rejects[position] = record
             size += len(record.raw)
-        if size >= BATCH_BYTES or position >= last:
+        if size >= BATCH_BYTES or position >= last_position:
             chunk_size += size
             if ends_chunk := chunk_size >= CHUNK_BYTES or position + 1 - chunk_start >= CHUNK_RECORDS:
                 chunk_start, chunk_size = position + 1, 0
-            yield Batch(whole, rejects, ends_chunk)
-            whole, rejects, size, last = {}, {}, 0, position + BATCH_RECORDS
-    if whole or rejects:
-        yield Batch(whole, rejects)
+            yield Batch(intact, rejects, ends_chunk)
+            intact, rejects, size, last_position = {}, {}, 0, position + BATCH_RECORDS
+    if intact or rejects:
+        yield Batch(intact, rejects)
 
 
 def lines(content: Content, limit: int = MAX_RECORD_BYTES) -> Frames:
-    """Every line, with its end. In damaged content, a last line counts only if it has one."""
+    """Yields every line with its line ending. In damaged content, an unterminated last line is rejected."""
     blocks = content.blocks()
     start = extend(b"", BATCH_BYTES, blocks)
-    end = b"\r" if b"\r" in start and b"\n" not in start else b"\n"  # Among LFs, a CR is a part of its line.
+    # Lines end in CR only if the start of the file has no LF. Otherwise a lone CR is a part of its line.
+    end = b"\r" if b"\r" in start and b"\n" not in start else b"\n"
     pieces = re.compile(rb"[^%b]++%b?|%b" % (end, end, end))
-    unended: list[bytes] = []
+    pending: list[bytes] = []
     size = 0
     for block in chain([start], blocks, [] if content.damage else [end]):
         for piece in (found[0] for found in pieces.finditer(block)):
             if size <= limit:
-                unended.append(piece)
+                pending.append(piece)
                 size += len(piece)
             if piece.endswith(end):
-                line = b"".join(unended).removeprefix(codecs.BOM_UTF8)
+                line = b"".join(pending).removeprefix(codecs.BOM_UTF8)
                 yield line if size <= limit else Reject(TOO_LARGE, line[:KEPT_BYTES])
-                unended, size = [], 0
+                pending, size = [], 0
     if content.damage:
-        yield rest_of_file(content.damage, b"".join(unended))
+        yield rest_of_file(content.damage, b"".join(pending))
 
 
 def filled_lines(content: Content, limit: int = MAX_RECORD_BYTES) -> Frames:
-    """Every line that is not blank, without its end."""
+    """Yields every line that is not blank, without its line ending."""
     for line in lines(content, limit):
         if isinstance(line, Reject):
             yield line
@@ -88,6 +89,7 @@ def filled_lines(content: Content, limit: int = MAX_RECORD_BYTES) -> Frames:
 
 
 def rest_of_file(reason: str, raw: bytes = b"") -> Reject:
+    """Returns the reject that stands for everything from here to the end of the source."""
     return Reject(f"{reason}; the file was read no further", raw[:KEPT_BYTES], "rest")
 
 
@@ -100,11 +102,11 @@ def _from_base64(line: bytes) -> bytes | Reject:
 
 def _length_prefixed(content: Content, read_prefix: Callable[[bytes, int], tuple[int, int]]) -> Frames:
     blocks = content.blocks()
-    cut = content.damage or "the file ends inside a record: it is cut short, or the framing setting is wrong"
+    truncated = "the file ends inside a record: it is cut short, or the framing setting is wrong"
     data, at = b"", 0
     while True:
-        if len(data) - at < _LONGEST_PREFIX:
-            data, at = extend(data[at:], _LONGEST_PREFIX, blocks), 0
+        if len(data) - at < _MAX_PREFIX_BYTES:
+            data, at = extend(data[at:], _MAX_PREFIX_BYTES, blocks), 0
             if not data:
                 break
         size, start = read_prefix(data, at)
@@ -112,26 +114,27 @@ def _length_prefixed(content: Content, read_prefix: Callable[[bytes, int], tuple
             at = start + size
             yield data[start:at]
             continue
+        # The record runs past `data`, or is too large. Of a record that is too large, keep only the head.
         prefix = start - at
         data, at = extend(data[at:], prefix + (size if size <= MAX_RECORD_BYTES else KEPT_BYTES), blocks), 0
-        held, unread = data, prefix + size
+        head, unread = data, prefix + size
         while unread > len(data) and (block := next(blocks, None)) is not None:
             data, unread = block, unread - len(data)
         if unread > len(data):
-            yield rest_of_file(cut, held)
+            yield rest_of_file(content.damage or truncated, head)
             return
         at = unread
-        yield data[prefix:at] if size <= MAX_RECORD_BYTES else Reject(TOO_LARGE, held[prefix:][:KEPT_BYTES])
+        yield data[prefix:at] if size <= MAX_RECORD_BYTES else Reject(TOO_LARGE, head[prefix:][:KEPT_BYTES])
     if content.damage:
         yield rest_of_file(content.damage)
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """A record's size and start. A prefix that never ends gives a size that no file has."""
+    """Returns a record's size and start. An unterminated prefix gives a size larger than any file."""
     if (first := data[at]) >= 0x80 and at + 1 < len(data) and (second := data[at + 1]) < 0x80:
         return first - 0x80 + second * 0x80, at + 2  # Most records: from 128 bytes to 16 KB.
     size = shift = 0
-    for byte in data[at : at + _LONGEST_PREFIX]:
+    for byte in data[at : at + _MAX_PREFIX_BYTES]:
         size |= (byte & 0x7F) << shift
         at, shift = at + 1, shift + 7
         if byte < 0x80:

@@ -1,4 +1,4 @@
-"""JSON values as lines, back to back, or pretty-printed. A broken one costs only itself."""
+"""Splitting JSON into values: one per line, back to back, or pretty-printed. A broken value fails alone."""
 
 import codecs
 import json
@@ -14,21 +14,21 @@ from sluice.formats.framing import KEPT_BYTES, MAX_RECORD_BYTES, TOO_LARGE, Fram
 from sluice.formats.inflate import Content, extend
 
 _LOOK_AHEAD = 64 * 2**10
-_FIRST_TRY = 2**10
-_LONGEST_TOKEN = 12  # An error this near the end of a slice may be the slice's doing.
+_FIRST_SLICE = 2**10
+_LONGEST_TOKEN = 12  # An error this near the end of a slice may only mean that the slice cut a token.
 
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _AFTER_VALUE = re.compile(rb"[ \t]*(?:[\r\n{]|\Z)")
 _LINE_END_OR_NEXT_OBJECT = re.compile(rb'[\r\n]|(?<=\})\{"')
 _LINE_END = re.compile(rb"[\r\n]")
 
-_check = msgspec.json.Decoder(msgspec.Raw).decode
-# It is asked only where a value ends, so it keeps nothing that it reads.
-_measure = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len).raw_decode
+_validate = msgspec.json.Decoder(msgspec.Raw).decode
+# Used only to find where a value ends. The `len` hooks avoid building numbers and objects.
+_find_end = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len).raw_decode
 
 
 def json_values(content: Content) -> Frames:
-    """A value that has a line to itself is given as that line. One that spans lines is put on one."""
+    """Yields each value as one line. A value alone on its line is unchanged; a multi-line one is joined."""
     return chain.from_iterable(_runs(content))
 
 
@@ -44,38 +44,40 @@ def _runs(content: Content) -> Iterator[Iterable[bytes | Reject]]:
         yield [rest_of_file(content.damage)]
 
 
-def _if_all_json(text: bytes) -> list[bytes] | None:
+def _lines_if_all_json(text: bytes) -> list[bytes] | None:
     lines = text.split(b"\n")
     lines = list(filter(None, [line.rstrip(b"\r") for line in lines] if b"\r" in text else lines))
     try:
-        deque(map(_check, lines), maxlen=0)
+        deque(map(_validate, lines), maxlen=0)
     except (msgspec.DecodeError, RecursionError):
         return None
     return lines
 
 
 class _Window:
+    """A buffer over the content. `at` is the read position in `data`."""
+
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks: Iterator[bytes] | None = blocks
         self.data, self.at = b"", 0
 
     def fill(self, size: int) -> int:
-        """Holds `size` bytes from here on if there are that many. Says how many it holds."""
+        """Buffers at least `size` unread bytes, if that many are left. Returns how many are buffered."""
         if self._blocks and len(self.data) - self.at < size:
             self.data, self.at = extend(self.data[self.at :], 2 * size, self._blocks), 0
             self._blocks = self._blocks if len(self.data) >= 2 * size else None
         return len(self.data) - self.at
 
     def whole_lines(self) -> Iterator[list[bytes]]:
-        """The usual case, for as long as it lasts: one line at first, and then ever longer runs of them."""
-        reach = 0
+        """The fast path: yields ever longer runs of lines, for as long as each line is one JSON value."""
+        run_bytes = 0
         while self.fill(_LOOK_AHEAD):
-            end = self.data.find(b"\n", self.at + reach, self.at + _LOOK_AHEAD)
-            if end >= 0 and (lines := _if_all_json(self.data[self.at : end])) is not None:
+            end = self.data.find(b"\n", self.at + run_bytes, self.at + _LOOK_AHEAD)
+            if end >= 0 and (lines := _lines_if_all_json(self.data[self.at : end])) is not None:
                 yield lines
-                reach, self.at = min(2 * (end - self.at), _LOOK_AHEAD // 2), end + 1
-            elif reach:
-                reach = 0
+                run_bytes, self.at = min(2 * (end - self.at), _LOOK_AHEAD // 2), end + 1
+            elif run_bytes:
+                run_bytes = 0
             else:
                 return
 
@@ -86,7 +88,7 @@ class _Window:
         try:
             value = self._take(self._size_of_value())
         except ValueError as error:
-            return self._broken(str(error), indent=len(re.split(rb"[\r\n]", space)[-1]))
+            return self._reject_broken_value(str(error), indent=len(re.split(rb"[\r\n]", space)[-1]))
         if self.fill(2) and self.data.startswith((b"\n", b"\r\n"), self.at):
             self.at = self.data.index(b"\n", self.at) + 1
         if not _LINE_END.search(value):
@@ -97,11 +99,11 @@ class _Window:
             return Reject("the record is not JSON", value)
 
     def _size_of_value(self) -> int:
-        size = _FIRST_TRY
+        size = _FIRST_SLICE
         while True:
-            has_more = self.fill(size + _FIRST_TRY) > size
+            has_more = self.fill(size + _FIRST_SLICE) > size
             try:
-                _, end = _measure(self.data[self.at : self.at + size].decode("latin-1"))
+                _, end = _find_end(self.data[self.at : self.at + size].decode("latin-1"))
             except RecursionError:
                 raise ValueError("the record is nested too deeply") from None
             except json.JSONDecodeError as error:
@@ -116,10 +118,10 @@ class _Window:
                     raise ValueError("the record is not JSON: other text follows it")
                 return end
 
-    def _broken(self, reason: str, indent: int) -> Reject:
-        """Takes the line, or what there is of it before the next object.
+    def _reject_broken_value(self, reason: str, indent: int) -> Reject:
+        """Consumes and rejects the rest of the line, stopping early at the start of another object.
 
-        Of a pretty-printed value it takes the inner lines too, or objects among them would pass for records.
+        A pretty-printed value's inner lines are consumed too, or objects among them would pass for records.
         """
         raw = bytearray()
         self._take_until(_LINE_END_OR_NEXT_OBJECT, raw)
@@ -131,10 +133,10 @@ class _Window:
         return Reject(reason, bytes(raw[:KEPT_BYTES] if len(raw) >= MAX_RECORD_BYTES else raw))
 
     def _take_until(self, stop: re.Pattern[bytes], raw: bytearray) -> None:
-        while held := self.fill(_LOOK_AHEAD):
+        while buffered := self.fill(_LOOK_AHEAD):
             found = stop.search(self.data, self.at + 1)
-            # Without a match, keep the last bytes back: they may be the start of one.
-            taken = self._take(found.start() - self.at if found else held - 3 if self._blocks else held)
+            held_back = 3 if self._blocks else 0  # The last bytes may begin a match that the next block ends.
+            taken = self._take(found.start() - self.at if found else buffered - held_back)
             raw += taken[: max(MAX_RECORD_BYTES - len(raw), 0)]
             if found:
                 return

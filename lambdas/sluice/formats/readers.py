@@ -1,4 +1,4 @@
-"""The router's formats. Each cuts a file into records, and gives a record's fields."""
+"""The router's input formats."""
 
 import codecs
 import re
@@ -22,12 +22,14 @@ _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORE
 
 
 class Reader(NamedTuple):
+    """An input format: `frames` splits a source into records, and `decode` returns a record's fields."""
+
     frames: Callable[[Content], Frames]
     decode: Callable[[bytes], Record]
 
 
 def json_reader(only: Collection[str] | None = None, *, exact: bool = True) -> Reader:
-    """Decoding `only` some keys is much faster. If `exact`, a fraction is a Decimal with every digit."""
+    """Reads JSON objects. Decoding `only` some keys is much faster. If `exact`, fractions are Decimals."""
     keys: Any = dict.fromkeys(only or (), Any)
     shape = dict[str, Any] if only is None else TypedDict("shape", keys, total=False)  # type: ignore[operator]
     decoder = msgspec.json.Decoder(shape, float_hook=Decimal if exact else None)
@@ -38,28 +40,28 @@ def json_reader(only: Collection[str] | None = None, *, exact: bool = True) -> R
         except UnicodeError:
             raise BadRecord("the record is not UTF-8") from None
         except (msgspec.DecodeError, ArithmeticError, RecursionError):
-            if (mended := _without_half_characters(raw)) != raw:
+            if (mended := _replace_lone_surrogates(raw)) != raw:
                 return decode(mended)
             problem = "is not valid JSON" if raw.lstrip().startswith(b"{") else "is not a JSON object"
             raise BadRecord(f"the record {problem}") from None
         return record
 
-    return Reader(partial(_utf8, json_values), decode)
+    return Reader(partial(_refusing_utf16, json_values), decode)
 
 
 def records_reader(*, exact: bool = True) -> Reader:
-    """Each element of each value's `Records`, as CloudTrail writes them."""
-    return Reader(partial(_utf8, _elements), json_reader(exact=exact).decode)
+    """Reads the elements of each JSON value's `Records` array, as CloudTrail writes them."""
+    return Reader(partial(_refusing_utf16, _elements), json_reader(exact=exact).decode)
 
 
 def csv_reader(columns: Collection[str] | None, dialect: Dialect) -> Reader:
-    """With `columns` None, the file has no header, and a field's name is its index."""
+    """Reads CSV rows. If `columns` is None, the file has no header, and fields are named by index."""
     rows = numbered_rows if columns is None else partial(named_rows, wanted=columns)
-    return Reader(partial(_utf8, lambda content: rows(content, dialect)), _row_fields)
+    return Reader(partial(_refusing_utf16, lambda content: rows(content, dialect)), _row_fields)
 
 
 def cloudfront_reader() -> Reader:
-    return Reader(partial(_utf8, cloudfront_rows), _row_fields)
+    return Reader(partial(_refusing_utf16, cloudfront_rows), _row_fields)
 
 
 def protobuf_reader(messages: Messages) -> Reader:
@@ -76,8 +78,8 @@ def line_reader(deserialize: Callable[[bytes], Record]) -> Reader:
     return Reader(filled_lines, decode)
 
 
-def _without_half_characters(text: bytes) -> bytes:
-    """JavaScript writes half a surrogate pair when it cuts a string. Like Go, we read it as U+FFFD."""
+def _replace_lone_surrogates(text: bytes) -> bytes:
+    """Replaces half a surrogate pair with U+FFFD, as Go does. JavaScript's string slicing leaves these."""
     return _ESCAPE.sub(lambda found: b"\\ufffd" if found[1] else found[0], text)
 
 
@@ -88,17 +90,15 @@ class _Envelope(Struct):
 def _elements(content: Content) -> Frames:
     for value in json_values(content):
         if isinstance(value, Reject) and value.reason == TOO_LARGE:
-            yield rest_of_file(
-                f"a value with Records is over the limit of {MAX_RECORD_BYTES >> 20} MiB", value.raw
-            )
+            reason = f"a value with Records is over the limit of {MAX_RECORD_BYTES >> 20} MiB"
+            yield rest_of_file(reason, value.raw)
             return
         if isinstance(value, Reject):
             yield value
             continue
         try:
-            yield from map(
-                bytes, msgspec.json.decode(_without_half_characters(value), type=_Envelope).records
-            )
+            envelope = msgspec.json.decode(_replace_lone_surrogates(value), type=_Envelope)
+            yield from map(bytes, envelope.records)
         except (msgspec.DecodeError, RecursionError):
             yield Reject("the value has no Records array", value)
 
@@ -108,8 +108,8 @@ def _row_fields(row: bytes) -> Record:
     return row.fields
 
 
-def _utf8(cut: Callable[[Content], Frames], content: Content) -> Frames:
-    """Records are copied as bytes, so text in another encoding cannot be cut into lines."""
+def _refusing_utf16(split: Callable[[Content], Frames], content: Content) -> Frames:
+    """Calls `split`, unless the file is UTF-16: records are copied as bytes, so its lines would break."""
     if extend(b"", 2, content.blocks()).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return iter([rest_of_file("the file is UTF-16; save it as UTF-8")])
-    return cut(content)
+    return split(content)

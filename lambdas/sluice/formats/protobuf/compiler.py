@@ -26,12 +26,12 @@ def load_schema(settings: SchemaSettings) -> Schema:
 
 
 def load_messages(settings: SchemaSettings) -> Messages:
-    """For records that need have no tenant."""
+    """Loads a schema for records that need no tenant, landscape or time field."""
     return Messages(*load_descriptors(settings))
 
 
 def load_descriptors(settings: SchemaSettings) -> tuple[bytes, SchemaSettings]:
-    """Also gives the settings that go with them, which name no file."""
+    """Returns the serialized descriptor set, and the settings with their file paths removed."""
     if settings.proto is None:
         settings = _with_example_defaults(settings)
     path = Path(settings.proto or EXAMPLE_PROTO)
@@ -52,7 +52,7 @@ def _with_example_defaults(settings: SchemaSettings) -> SchemaSettings:
 
 
 def _import_roots(path: Path, given: tuple[str, ...]) -> list[Path]:
-    """Imports are usually written from the top of a tree of schemas, which is some folder above."""
+    """Returns protoc's import path. It has every parent folder, as imports often start from one of them."""
     return [*(Path(folder).resolve() for folder in given), path.parent, _WELL_KNOWN_TYPES, *path.parents[1:]]
 
 
@@ -69,7 +69,7 @@ def _compile(paths: list[Path], roots: list[Path]) -> bytes:
 
 
 def _descriptor_set(path: Path) -> bytes:
-    """A set made without `--include_imports` lacks the well-known types, which are added here."""
+    """Reads a descriptor set, adding the well-known types if it was made without `--include_imports`."""
     try:
         given = FileDescriptorSet.FromString(path.read_bytes())
     except DecodeError:

@@ -1,12 +1,12 @@
-"""Message to JSON, equal to `json_format.MessageToDict`, through functions written once per schema.
+"""Converts messages to the same JSON as `json_format.MessageToDict`, with code generated once per schema.
 
-`json_format` asks the descriptor about every field of every record. Here it is asked once, and the answer
-is a msgspec Struct for each message, and a function without look-ups that fills it:
+`json_format` consults the descriptor for every field of every record. Here the descriptor is read once, to
+generate a msgspec Struct for each message type and a function that fills the Struct without look-ups:
 
     def convert_0(m):
         return Struct_0(m.id, f'{m.timestamp}', m.roles[:], convert_1(m.actor) if 'actor' in m else UNSET)
 
-Only field names reach that source, and protobuf has checked that they are identifiers.
+Field names are the only user text in the generated code, and protobuf has checked that they are identifiers.
 """
 
 import keyword
@@ -29,7 +29,7 @@ TIMESTAMP = "google.protobuf.Timestamp"
 
 ADDED_KEYS = ("_raw", "_id", "_time")
 
-# From a message, and a value or UNSET for each of ADDED_KEYS, to what msgspec writes as its JSON.
+# Takes a message, then a value or UNSET for each of ADDED_KEYS. Returns an object for msgspec to encode.
 Converter = Callable[[Any, Any, Any, Any], Any]
 
 _SCALARS = {
@@ -42,15 +42,15 @@ _YEAR_1000, _YEAR_10000 = -30_610_224_000, 253_402_300_800
 
 
 def build_converter(message: Descriptor) -> Converter:
-    writer = _Writer(message)
-    if _is_rare(message):
+    writer = _CodeWriter(message)
+    if _needs_json_format(message):
         return lambda m, *added: (
-            writer.scope["oracle"](m)
+            writer.scope["message_to_dict"](m)
             | {key: value for key, value in zip(ADDED_KEYS, added, strict=True) if value is not UNSET}
         )
     exec(writer.source_of("convert", message, ADDED_KEYS), writer.scope)
-    while writer.unwritten:
-        exec(writer.source_of(*writer.unwritten.popitem()), writer.scope)
+    while writer.pending:
+        exec(writer.source_of(*writer.pending.popitem()), writer.scope)
     converter: Converter = writer.scope["convert"]
     return converter
 
@@ -60,21 +60,23 @@ def enum_names(enum: EnumDescriptor) -> dict[int, str]:
 
 
 def has_json_names(enum: EnumDescriptor) -> bool:
-    """Whether its file can use the option that gives a value another name in JSON."""
+    """Whether the enum's file can use the option that gives a value a different name in JSON."""
     return b"json_enumvalue_options" in enum.file.serialized_pb
 
 
 def is_shadowed(field: FieldDescriptor) -> bool:
-    """Whether the field's name is also that of a method of every message."""
+    """Whether the field's name collides with an attribute that every Python message has."""
     return field.name in {"Extensions", *dir(Empty)}
 
 
-class _Writer:
+class _CodeWriter:
+    """Generates the converters' source. `scope` holds the globals that the generated code runs with."""
+
     def __init__(self, root: Descriptor) -> None:
-        self.unwritten: dict[str, Descriptor] = {}
+        self.pending: dict[str, Descriptor] = {}
         self.functions: dict[str, str] = {}
         self.scope: dict[str, Any] = {
-            "oracle": partial(
+            "message_to_dict": partial(
                 json_format.MessageToDict,
                 preserving_proto_field_name=True,
                 always_print_fields_with_no_presence=True,
@@ -106,7 +108,8 @@ class _Writer:
         if field.is_repeated:
             each, values = self.value(field, "v"), f"{read}[:]"  # A slice is read in one call.
             return values if each == "v" else f"[{each} for v in {values}]"
-        return self.value(field, read) + f" if {field.name!r} in {holder} else UNSET" * field.has_presence
+        code = self.value(field, read)
+        return f"{code} if {field.name!r} in {holder} else UNSET" if field.has_presence else code
 
     def value(self, field: FieldDescriptor, read: str) -> str:
         if field.message_type:
@@ -116,21 +119,20 @@ class _Writer:
                 return "None"
             return f"{self.define('enum', _EnumNames(enum_names(field.enum_type)))}[{read}]"
         if field.type == FieldDescriptor.TYPE_STRING and not _checks_utf8(field.file):  # type: ignore[attr-defined]
-            return f"f'{{{read}}}'"  # What is not UTF-8 is handed out as bytes.
+            return f"f'{{{read}}}'"  # protobuf returns bytes for a string that is not UTF-8.
         return _SCALARS.get(field.cpp_type, "{}").format(read)  # msgspec writes bytes in base64.
 
     def message(self, message: Descriptor, read: str) -> str:
         if message.full_name == TIMESTAMP:
             return f"timestamp({read})"
-        if _is_rare(message):
-            return f"oracle({read})"
-        if read.isidentifier() and not any(
-            field.message_type or field.is_repeated for field in message.fields
-        ):
-            return self.struct(message, read)  # A flat element of a list needs no call.
+        if _needs_json_format(message):
+            return f"message_to_dict({read})"
+        is_flat = not any(field.message_type or field.is_repeated for field in message.fields)
+        if read.isidentifier() and is_flat:
+            return self.struct(message, read)  # Inline a list's flat elements, to save a call for each.
         if message.full_name not in self.functions:
             name = self.functions[message.full_name] = f"convert_{len(self.functions)}"
-            self.unwritten[name] = message
+            self.pending[name] = message
         return f"{self.functions[message.full_name]}({read})"
 
     def define(self, kind: str, value: object) -> str:
@@ -148,16 +150,12 @@ def _checks_utf8(file: FileDescriptor) -> bool:
     return FileDescriptorProto.FromString(file.serialized_pb).syntax == "proto3"
 
 
-def _is_rare(message: Descriptor) -> bool:
+def _needs_json_format(message: Descriptor) -> bool:
     entries = [nested for nested in message.nested_types if nested.GetOptions().map_entry]
     fields = [field for holder in (message, *entries) for field in holder.fields]
-    return (
-        message.full_name.startswith(GOOGLE)
-        or bool(message.extension_ranges)
-        or any(
-            is_shadowed(field) or (field.enum_type and has_json_names(field.enum_type)) for field in fields
-        )
-    )
+    if message.full_name.startswith(GOOGLE) or message.extension_ranges:
+        return True
+    return any(is_shadowed(each) or (each.enum_type and has_json_names(each.enum_type)) for each in fields)
 
 
 def _timestamp(message: Any) -> Any:

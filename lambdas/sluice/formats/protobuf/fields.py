@@ -1,4 +1,4 @@
-"""Finding the message and the fields that the settings name, and reading the pair's names."""
+"""Finding the message and the fields that the settings name, and reading a record's tenant and landscape."""
 
 from collections.abc import Callable, Iterable, Iterator
 from graphlib import TopologicalSorter
@@ -21,11 +21,11 @@ INTEGERS = {
 
 
 class SchemaError(SluiceError):
-    pass
+    """The protobuf schema cannot be loaded, or does not fit the settings."""
 
 
 def all_messages(descriptors: FileDescriptorSet) -> dict[str, Descriptor]:
-    """Each schema gets a pool of its own, so that two can use the same names."""
+    """Returns the user's messages by full name. Each schema has its own pool, so that names may repeat."""
     pool = DescriptorPool()
     files = {file.name: file for file in descriptors.file}
     known: dict[str, Descriptor] = {}
@@ -91,7 +91,7 @@ class FieldPath(NamedTuple):
 
     @property
     def wire_form(self) -> list[object]:
-        """All that decides which value a record's bytes give this field."""
+        """Everything that decides this field's value for given record bytes. It goes into the fingerprint."""
         names = enum_names(self.leaf.enum_type) if self.leaf.enum_type else None
         return [[step.number for step in self.steps], self.leaf.type, names]
 
@@ -100,7 +100,7 @@ class FieldPath(NamedTuple):
         return not any(step.has_presence for step in self.steps)
 
     def getter(self) -> Callable[[Any], Any]:
-        """Gives None where the field is not set, since the line will not hold its default."""
+        """Returns a function that reads the field. An unset field gives None, as the line omits it."""
         get = attrgetter(".".join(self.names))
         if self.is_always_set:
             return get
@@ -131,7 +131,7 @@ def joint_getter(first: FieldPath, second: FieldPath) -> Callable[[Any], tuple[A
 
 
 def name_speller(path: FieldPath) -> Callable[[Any], str]:
-    """Spells a tenant's or landscape's value as Firehose's jq will find it in the line."""
+    """Returns a function that turns a tenant or landscape value into the text that Firehose's jq sees."""
     if enum := path.leaf.enum_type:
         if has_json_names(enum) or enum.full_name.startswith(GOOGLE):
             raise path.wrong_type("an enum whose values keep their own names in JSON")

@@ -1,4 +1,4 @@
-"""The user's message: from a record's bytes to its fields."""
+"""Decoding records of the user's protobuf message type."""
 
 from typing import Any
 
@@ -19,6 +19,8 @@ _CONVERSION_ERRORS = (json_format.Error, DecodeError, ValueError, TypeError, Ove
 
 
 class Messages:
+    """Parses records of one message type, and converts them to JSON fields."""
+
     def __init__(self, descriptors: bytes, settings: SchemaSettings) -> None:
         message = find_message(FileDescriptorSet.FromString(descriptors), settings.message)
         if taken := [key for key in ADDED_KEYS if key in message.fields_by_name]:
@@ -31,12 +33,12 @@ class Messages:
 
     @property
     def definitions(self) -> list[bytes]:
-        """The user's own definitions, without their files' names and comments."""
+        """The user's own .proto files, serialized without their names, imports and comments."""
         files = FileDescriptorSet.FromString(self.descriptors).file
         own = [file for file in files if not file.name.startswith("google/protobuf/")]
         for file in own:
-            for place in ("name", "dependency", "source_code_info"):
-                file.ClearField(place)
+            for attribute in ("name", "dependency", "source_code_info"):
+                file.ClearField(attribute)
         return sorted(file.SerializeToString() for file in own)
 
     def parse(self, raw: bytes) -> Any:
@@ -52,7 +54,7 @@ class Messages:
     def _converted(
         self, message: Any, raw: bytes, line_id: Any = UNSET, time: Any = UNSET, all_known: bool = False
     ) -> tuple[Any, bool]:
-        """Also says whether the record has fields that the schema does not know, unless `all_known`."""
+        """Returns the JSON form, and whether the record has unknown fields. `all_known` skips that check."""
         try:
             has_unknown = not all_known and self._has_unknown_fields(message)
             keeps_raw = self.settings.raw == "always" or (has_unknown and self.settings.raw != "never")

@@ -1,4 +1,4 @@
-"""The user's message together with the fields that give a record's pair and time."""
+"""Audit records: decoding them, finding their pair and time, and making their lines."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,16 +24,15 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Schema(Messages):
+    """The user's message type, together with the fields that hold a record's tenant, landscape and time."""
+
     def __init__(self, descriptors: bytes, settings: SchemaSettings) -> None:
         super().__init__(descriptors, settings)
         message = self.message_class.DESCRIPTOR
         self.tenant = FieldPath.find(message, "the tenant field", settings.tenant_field)
         self.landscape = FieldPath.find(message, "the landscape field", settings.landscape_field)
-        self.time = (
-            FieldPath.find(message, "the time field", time)
-            if (time := settings.time_field) is not None
-            else None
-        )
+        time_field = settings.time_field
+        self.time = None if time_field is None else FieldPath.find(message, "the time field", time_field)
         self.fingerprint = Fingerprint(
             framing=settings.framing,
             pairs=digest([settings.framing, self.tenant.wire_form, self.landscape.wire_form]),
@@ -49,7 +48,7 @@ class Schema(Messages):
         return Schema, (self.descriptors, self.settings)
 
     def decode(self, raw: bytes) -> tuple[Any, str]:
-        """The message and its pair."""
+        """Returns the parsed message and its pair."""
         message = self.parse(raw)
         values = self._get_names(message)
         return message, self._pairs.get(values) or self._new_pair(*values)
@@ -63,7 +62,7 @@ class Schema(Messages):
     def line(
         self, message: Any, raw: bytes, line_id: str, time: str, all_known: bool = False
     ) -> tuple[bytes, bool]:
-        """The line to deliver, and whether the record has fields that the schema does not know."""
+        """Returns the line to deliver, and whether the record has fields that the schema does not know."""
         fields, has_unknown_fields = self._converted(message, raw, line_id, time, all_known)
         return _encode(fields), has_unknown_fields
 
@@ -78,6 +77,7 @@ class Schema(Messages):
 
 
 def instant_reader(path: FieldPath | None, unit: TimeUnit | None) -> Callable[[Any], int | None]:
+    """Returns a function that reads a message's time, in nanoseconds since 1970."""
     if path is None:
         if unit:
             raise SchemaError("a time unit is set, but no time field; name the field")
@@ -85,9 +85,8 @@ def instant_reader(path: FieldPath | None, unit: TimeUnit | None) -> Callable[[A
     get = path.getter()
     if path.leaf.cpp_type in INTEGERS:
         if unit is None:
-            raise SchemaError(
-                f"the time field {path.leaf.full_name} is an integer; give its unit: s, ms, us or ns"
-            )
+            name = path.leaf.full_name
+            raise SchemaError(f"the time field {name} is an integer; give its unit: s, ms, us or ns")
         nanos = NANOS_PER[unit]
         return lambda record: (get(record) or 0) * nanos
     if path.leaf.type == FieldDescriptor.TYPE_STRING:

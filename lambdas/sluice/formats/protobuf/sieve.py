@@ -1,7 +1,7 @@
-"""One quick look for unknown fields in a whole batch, to spare each of its records the slow one.
+"""Checks a whole batch for unknown fields at once, so that the slow check of each record can be skipped.
 
-Protobuf reads messages that stand back to back as one, merged. Under a copy of the schema in which no message
-field repeats or excludes another, a batch merges into a single small tree that has kept every unknown field.
+Protobuf parses concatenated messages as one merged message. Under a copy of the schema with no repeated
+message fields and no oneofs, a batch merges into one small message that still has every unknown field.
 """
 
 from collections.abc import Callable, Iterable
@@ -16,7 +16,7 @@ from sluice.formats.protobuf.unknown import can_hold_any, has_unknown_fields
 
 
 def build_sieve(descriptors: bytes, message: Descriptor) -> Callable[[Iterable[bytes]], bool]:
-    """Takes records that each decode. True means that none has an unknown field; False, that one may."""
+    """Returns a test for records that each decode: True if none has an unknown field, False if one may."""
     if (merged := _merging_class(descriptors, message)) is None:
         return lambda _: False
 
@@ -30,8 +30,8 @@ def build_sieve(descriptors: bytes, message: Descriptor) -> Callable[[Iterable[b
 
 
 def _merging_class(descriptors: bytes, message: Descriptor) -> type[Message] | None:
-    """None where the copy would not see unknown fields as the schema does."""
-    if can_hold_any(message):  # What an Any holds is bytes, and those do not merge.
+    """Returns the message class from the copied schema, or None if it could misjudge unknown fields."""
+    if can_hold_any(message):  # An Any's payload is a bytes field, which is replaced, not merged.
         return None
     files = FileDescriptorSet.FromString(descriptors)
     for file in files.file:
@@ -56,4 +56,4 @@ def _make_singular(messages: Iterable[DescriptorProto]) -> None:
             if field.type in (field.TYPE_MESSAGE, field.TYPE_GROUP):
                 field.label = field.LABEL_OPTIONAL
             elif field.type == field.TYPE_STRING:
-                field.type = field.TYPE_BYTES  # Its UTF-8 has been checked once.
+                field.type = field.TYPE_BYTES  # The record's own parse has already checked the UTF-8.

@@ -9,13 +9,13 @@ from google.protobuf.message_factory import GetMessageClass
 from sluice.core.errors import quoted
 from sluice.core.records import BadRecord
 
-MAX_ANY_DEPTH = 8  # Each level is a copy of the bytes below it, which the parser's own limit does not see.
+MAX_ANY_DEPTH = 8  # Each level copies the bytes below it, and the parser's depth limit does not count Any.
 
 _ANY = "google.protobuf.Any"
 
 
 def unknown_field_test(message: Descriptor) -> Callable[[Any], bool]:
-    """The test discards what it finds."""
+    """Returns a test for unknown fields. The test also discards them from the message that it is given."""
     return _in_message_or_payloads if can_hold_any(message) else has_unknown_fields
 
 
@@ -35,7 +35,7 @@ def _in_message_or_payloads(message: Any, depth: int = 0) -> bool:
 
 
 def _payloads(message: Any) -> Iterator[Any]:
-    """What each Any in a message holds."""
+    """Yields the parsed payload of each Any in a message."""
     if message.DESCRIPTOR.full_name == _ANY and message.ListFields():
         name = message.type_url.rpartition("/")[2]
         try:
