@@ -25,40 +25,39 @@ _TIME_TOKENS = {
     "HOUR_SLUG": "2006/01/02/15",
     "SLUG": "2006/01/02/15",
 }
-_RUN_TOKENS = ("TS", "SRC_FILE", "SRC_TS")
+_ALL_TOKENS = (*_TIME_TOKENS, "TS", "SRC_FILE", "SRC_TS")
 _STAMP = re.compile(r"[0-9]{8}T[0-9]{6}")
 _DATED_FOLDER = re.compile(r"/([0-9]{4})/([0-9]{2})(?:/([0-9]{2})(?:/([0-9]{2}))?)?(?=/)|/([0-9]{4})(?=/$)")
 
 
 @dataclass(frozen=True)
 class SortTask:
+    """A parsed sort2file task: what to read, where each record's time is, and where to write."""
+
     source: str
     date_field: str
     date_format: str
     dest: str  # The template's folder, up to its first token.
-    template: str  # The rest.
+    template: str  # The rest of the template.
     csv: Dialect | None
     discard: bool
     ignored: tuple[str, ...]
 
     @classmethod
     def parse(cls, text: str) -> "SortTask":
-        path, _, query = _info(text.strip()).partition("?")
+        path, _, query = _info_string(text.strip()).partition("?")
         given = {name.lower().replace("_", "-"): value for name, value in reversed(parse_qsl(query))}
         for name in ("date-field", "dest-template"):
             if name not in given:
-                raise SluiceError(
-                    f"{name} is required, as in FILE?date-field=date&dest-template=out/{{SLUG}}/a.json"
-                )
+                example = "FILE?date-field=date&dest-template=out/{SLUG}/a.json"
+                raise SluiceError(f"{name} is required, as in {example}")
         if not path:
             raise SluiceError("the info string must start with a file or folder")
         template = given["dest-template"]
-        for token in _TOKEN.findall(template):
-            if token.upper() not in (*_TIME_TOKENS, *_RUN_TOKENS):
-                known = " ".join(f"{{{name}}}" for name in (*_TIME_TOKENS, *_RUN_TOKENS))
-                raise SluiceError(
-                    f"dest-template has the unknown token {quoted(token)}; the tokens are {known}"
-                )
+        if unknown := [token for token in _TOKEN.findall(template) if token.upper() not in _ALL_TOKENS]:
+            known = " ".join(f"{{{name}}}" for name in _ALL_TOKENS)
+            problem = f"dest-template has the unknown token {quoted(unknown[0])}"
+            raise SluiceError(f"{problem}; the tokens are {known}")
         if template.endswith("/") or re.search("[{}]", _TOKEN.sub("", template)):
             raise SluiceError("dest-template must end in a file's name, and close every {")
         cut = template.partition("{")[0].rfind("/") + 1
@@ -70,8 +69,8 @@ class SortTask:
             date_format=given.get("date-format", RFC3339),
             dest=template[:cut] or ".",
             template=template[cut:],
-            csv=Dialect.of(given["sep"], _switch(given, "quotes", "true")) if "sep" in given else None,
-            discard=_switch(given, "discard", "false"),
+            csv=Dialect.of(given["sep"], _boolean(given, "quotes", "true")) if "sep" in given else None,
+            discard=_boolean(given, "discard", "false"),
             ignored=tuple(sorted(given.keys() - set(_PARAMETERS))),
         )
 
@@ -81,6 +80,7 @@ class SortTask:
 
     @property
     def names_the_run(self) -> bool:
+        """Whether the keys hold the task's start time, so that each run writes new objects."""
         return "{TS}" in self.template.upper()
 
     def pattern(self, source_url: str, start: datetime) -> "KeyPattern":
@@ -95,9 +95,8 @@ class SortTask:
             elif (value := fixed[token]) is not None:
                 texts[-1] += value + text
             else:
-                raise SluiceError(
-                    f"{source_url} has no time in its name or folder for {{SRC_TS}}; try {{SRC_FILE}}"
-                )
+                problem = f"{source_url} has no time in its name or folder for {{SRC_TS}}"
+                raise SluiceError(f"{problem}; try {{SRC_FILE}}")
         return KeyPattern(tuple(texts), tuple(layouts))
 
 
@@ -109,19 +108,17 @@ class KeyPattern:
     layouts: tuple[str, ...]
 
     def fill(self, time: Time) -> str:
-        filled = (
-            time.format(layout) + text for layout, text in zip(self.layouts, self.texts[1:], strict=True)
-        )
-        return self.texts[0] + "".join(filled)
+        parts = zip(self.layouts, self.texts[1:], strict=True)
+        return self.texts[0] + "".join(time.format(layout) + text for layout, text in parts)
 
 
-def _switch(given: dict[str, str], name: str, default: str) -> bool:
+def _boolean(given: dict[str, str], name: str, default: str) -> bool:
     if (value := GO_BOOLEANS.get(given.get(name, default))) is None:
         raise SluiceError(f"{name} must be true or false, not {quoted(given[name])}")
     return value
 
 
-def _info(text: str) -> str:
+def _info_string(text: str) -> str:
     if not text.startswith("{"):
         return text
     try:
@@ -135,6 +132,7 @@ def _info(text: str) -> str:
 
 
 def _source_time(folder: str, name: str) -> str | None:
+    """Returns {SRC_TS}: the first valid time stamp in the name, or else the deepest dated folder."""
     dated = [
         "{}{}{}T{}0000".format(found[1] or found[5], found[2] or "01", found[3] or "01", found[4] or "00")
         for found in _DATED_FOLDER.finditer(folder)

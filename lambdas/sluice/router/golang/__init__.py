@@ -1,1 +1,1 @@
-"""As much of Go's templates and time layouts as the tools that Sluice replaces let their users write."""
+"""The subset of Go's templates and time layouts that users of the tools that Sluice replaces can write."""

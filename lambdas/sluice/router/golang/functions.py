@@ -1,4 +1,4 @@
-"""The functions that a template may call. `and` and `or`, which stop early, are the compiler's own."""
+"""The functions that a template may call. `and` and `or` short-circuit, so template.py implements them."""
 
 import fnmatch
 import operator
@@ -15,10 +15,8 @@ from sluice.router.golang.values import integer, kind, number, string, text
 
 
 def replacer(patterns: Mapping[str, str]) -> Callable[[Any], str]:
-    """The first pattern that matches the whole string wins. Only * and ? are special."""
-    rules = [
-        (re.compile(fnmatch.translate(pattern.replace("[", "[[]"))), to) for pattern, to in patterns.items()
-    ]
+    """Returns `replace`. The first pattern that matches the whole string wins; only * and ? are special."""
+    rules = [(re.compile(fnmatch.translate(glob.replace("[", "[[]"))), to) for glob, to in patterns.items()]
 
     def replace(value: Any) -> str:
         given = string(value)
@@ -68,7 +66,7 @@ def _slice(value: Any, start: Any = 0, stop: Any = None) -> Any:
 
 
 def _items(value: Any) -> bytes | list[Any]:
-    """Go counts a string in bytes."""
+    """Returns a list's items or a string's bytes, since Go indexes a string by byte."""
     return value if isinstance(value, list) else string(value).encode(errors="surrogateescape")
 
 

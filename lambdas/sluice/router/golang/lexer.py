@@ -1,4 +1,4 @@
-"""A template's text, cut into tokens."""
+"""Splitting a Go template into tokens."""
 
 import codecs
 import re
@@ -28,18 +28,22 @@ _CONSTANTS = {"true": True, "false": False, "nil": None}
 
 
 class TemplateError(SluiceError):
+    """A mistake in the key template, with its position."""
+
     def __init__(self, at: int, problem: str) -> None:
         super().__init__(f"the key template, at character {at + 1}: {problem}")
 
 
 class Token(NamedTuple):
+    """One token of a template. `at` is its offset in the template's text."""
+
     kind: str  # text, constant, chain, word, ")", "(", "|", ":=", "=", "}}" or end
     value: Any
     at: int
 
 
 def tokens(source: str) -> Iterator[Token]:
-    """Text comes before each action, even if it is empty."""
+    """Yields the tokens. A text token, possibly empty, comes before each {{ action }} and before the end."""
     at, trim = 0, False
     while True:
         opening = _OPEN.search(source, at)
@@ -58,9 +62,8 @@ def tokens(source: str) -> Iterator[Token]:
         if not found:
             rest = source[at:]
             hint = '; for a name with other characters, write index . "a-b"' if rest.startswith(".") else ""
-            raise TemplateError(
-                at, f"cannot read {quoted(rest, 20)}{hint}" if "}}" in rest else "a {{ is not closed"
-            )
+            problem = f"cannot read {quoted(rest, 20)}{hint}" if "}}" in rest else "a {{ is not closed"
+            raise TemplateError(at, problem)
         if not comment:
             yield Token("}}", "}}", at)
         at, trim = found.end(), found[0] != "}}"
@@ -72,11 +75,8 @@ def _token(found: re.Match[str]) -> Token:
         case "string" if text[0] == "`":
             return Token("constant", text[1:-1], at)
         case "string":
-            return Token(
-                "constant",
-                codecs.decode(text[1:-1].encode("ascii", "backslashreplace"), "unicode_escape"),
-                at,
-            )
+            escaped = text[1:-1].encode("ascii", "backslashreplace")
+            return Token("constant", codecs.decode(escaped, "unicode_escape"), at)
         case "number":
             return Token("constant", _number(text), at)
         case "word" if text in _CONSTANTS:

@@ -26,6 +26,7 @@ def printf(layout: str, *values: Any) -> str:
 
 @lru_cache(maxsize=64)
 def parse_format(layout: str, count: int) -> tuple[list[str], list[_Verb]]:
+    """Splits a format into its literal texts and its verbs, and checks that it takes `count` values."""
     texts, verbs, at = [""], [], 0
     while (start := layout.find("%", at)) >= 0:
         if not (found := _VERB.match(layout, start)):

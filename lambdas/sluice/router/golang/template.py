@@ -14,39 +14,42 @@ from sluice.router.golang.values import TIME_METHODS, field, text
 MAX_LENGTH = 4096
 MAX_DEPTH = 50
 
-_Variables = list[Any]  # By number. The first is $, the record.
-_Value = Callable[[Any, _Variables], Any]  # Takes the dot.
+_Variables = list[Any]  # Indexed by the variable's number. The first is $, the record.
+_Value = Callable[[Any, _Variables], Any]  # A compiled expression. It takes dot (.) and the variables.
 
 
 class Template:
+    """A compiled Go template, and which fields of a record it reads."""
+
     def __init__(
         self, source: str, patterns: Mapping[str, str] | None = None, time_key: str | None = None
     ) -> None:
-        """`patterns` are for `replace`. `time_key` is the field that will hold a parsed time."""
+        """`patterns` are the rules of the `replace` function. `time_key` is the field with a parsed time."""
         if len(source) > MAX_LENGTH:
             raise TemplateError(MAX_LENGTH, f"a template may have up to {MAX_LENGTH} characters")
-        compiler = _Compiler(source, FUNCTIONS | {"replace": replacer(patterns or {})}, time_key)
-        self.constant_start: str = compiler.tokens[0].value
+        compiler = _Compiler(source, patterns or {}, time_key)
+        self.constant_start: str = compiler.tokens[0].value  # The text before the first {{ action }}.
+        # The literal text alone, with ? in place of each action.
         self.outline = "?".join(token.value for token in compiler.tokens if token.kind == "text")
         self.is_constant = len(compiler.tokens) == 2
         self._render = compiler.block()
         compiler.take("end")
-        self._blanks = [None] * compiler.variable_count
-        self.paths = frozenset(compiler.paths)  # What it names of the record.
+        self._unset_variables = [None] * compiler.variable_count
+        self.paths = frozenset(compiler.paths)  # The field paths that the template reads.
         self.fields = frozenset(path[0] for path in self.paths)
         self.reads_whole_record = compiler.whole_record_uses > 0
 
     def render(self, record: dict[str, Any]) -> str:
-        rendered: str = self._render(record, [record, *self._blanks])
+        rendered: str = self._render(record, [record, *self._unset_variables])
         return rendered
 
 
 class _Compiler:
-    def __init__(
-        self, source: str, functions: Mapping[str, Callable[..., Any]], time_key: str | None
-    ) -> None:
+    """A recursive-descent parser whose methods return closures."""
+
+    def __init__(self, source: str, patterns: Mapping[str, str], time_key: str | None) -> None:
+        self.functions, self.time_key = FUNCTIONS | {"replace": replacer(patterns)}, time_key
         self.tokens, self.at = list(tokens(source)), 0
-        self.functions, self.time_key = functions, time_key
         self.variables, self.variable_count = {"$": 0}, 0
         self.paths: set[tuple[str, ...]] = set()
         self.whole_record_uses = self.depth = 0
@@ -99,7 +102,7 @@ class _Compiler:
             if not (is_chained := self.next_is(keyword.value)):
                 self.take("}}")
             otherwise = self.nested(self.branch) if is_chained else self.block()
-        if not is_chained:  # An else-if has taken the end that they share.
+        if not is_chained:  # A chained `else if` has already consumed the shared {{ end }}.
             if not self.next_is("end"):
                 raise self.error(f"this {keyword.value} needs an {{{{ end }}}}", keyword)
             self.take()
@@ -114,7 +117,7 @@ class _Compiler:
 
     def action(self) -> _Value:
         assignment = self.assignment()
-        value = _call(lambda _: None, [assignment]) if assignment else self.pipeline()  # It prints nothing.
+        value = _call(lambda _: None, [assignment]) if assignment else self.pipeline()  # := prints nothing.
         self.take("}}")
         return value
 
@@ -171,7 +174,7 @@ class _Compiler:
         if name.value in ("and", "or"):
             if not arguments:
                 raise self.error(f"{name.value} needs arguments", name)
-            return _stop_early(name.value == "or", arguments)
+            return _short_circuit(name.value == "or", arguments)
         if name.value not in self.functions:
             known = " ".join(["if", "with", "and", "or", *self.functions])
             raise self.error(f"{name.value} is not supported; a template can use: {known}", name)
@@ -186,7 +189,7 @@ class _Compiler:
         return _call(self.functions[name.value], arguments)
 
     def operand(self) -> tuple[_Value, list[str]]:
-        """A value, and the fields to read of it."""
+        """Parses an operand, and returns its value and the chain of field names that follows it."""
         if self.next.kind == "constant":
             return _constant(self.take().value), []
         if self.next.kind == "(":
@@ -217,10 +220,8 @@ class _Compiler:
 
     def note_field_named_by_index(self, function: Token) -> None:
         """`index . "a-b"` reads one field, not the whole record."""
-        is_record = self.next[:2] == ("chain", "$") or (
-            self.next[:2] == ("chain", ".") and self.dot_is_record
-        )
-        if function.value == "index" and is_record:
+        names_for_record = ("$", ".") if self.dot_is_record else ("$",)
+        if function.value == "index" and self.next.kind == "chain" and self.next.value in names_for_record:
             name = self.tokens[self.at + 1]
             if name.kind == "constant" and isinstance(name.value, str):
                 self.paths.add((name.value,))
@@ -245,7 +246,7 @@ def _fields_of(receiver: _Value, names: list[str]) -> _Value:
     return read if names else receiver
 
 
-def _stop_early(stop_at: bool, arguments: list[_Value]) -> _Value:
+def _short_circuit(stop_at: bool, arguments: list[_Value]) -> _Value:
     def evaluate(dot: Any, variables: _Variables) -> Any:
         for argument in arguments:
             if bool(value := argument(dot, variables)) == stop_at:

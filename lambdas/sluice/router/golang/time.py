@@ -1,4 +1,4 @@
-"""Times, and Go's layouts for them: the reference time Mon Jan 2 15:04:05 MST 2006, written as wanted."""
+"""Formatting times with Go layouts, which show how to write the time Mon Jan 2 15:04:05 MST 2006."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,7 @@ RFC3339_NANO = "2006-01-02T15:04:05.999999999Z07:00"
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 DAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 
-# Splitting a layout by this gives text and elements in turn.
+# Splitting a layout by this gives literal text and layout elements, alternating.
 ELEMENT = re.compile(
     r"(January|Jan(?![a-z])|Monday|Mon(?![a-z])|MST|0[1-6]|002|15|2006|[1-5]|__2|_2(?!006)|PM|pm"
     r"|[-Z]07(?:0000|:00:00|00|:00)?|[.,](?:0+|9+)(?![0-9]))"
@@ -20,15 +20,17 @@ ELEMENT = re.compile(
 
 
 class NeedsSeconds(Exception):
-    """A time that stands for a whole minute was asked for something that changes within the minute."""
+    """Raised when a Time that is known only to the minute is asked for something finer."""
 
 
 @dataclass(slots=True)
 class Time:
+    """A time as Go has it: with nanoseconds, and with years from 0."""
+
     at: datetime
-    fraction: int | None = 0  # In nanoseconds. With None, the time stands for its whole minute.
-    # Go's years start at 0, which a layout without a year gives. `at` may therefore be whole 400-year
-    # cycles away, in which the calendar repeats.
+    fraction: int | None = 0  # In nanoseconds. None means that the time is known only to the minute.
+    # A layout without a year gives year 0, which datetime cannot hold. So near the ends of datetime's range,
+    # `at` is shifted by 400 years, after which the calendar repeats.
     years_ahead: int = 0
 
     @property
@@ -48,9 +50,9 @@ class Time:
         return int(self._exact()[0].timestamp()) - self.years_ahead // 400 * 146_097 * 86_400
 
     def in_zone(self, zone: tzinfo | None) -> "Time":
-        """None is this machine's zone."""
+        """Returns the same instant in another zone. None means this machine's zone."""
         moved = self.at.astimezone(zone)
-        if self.fraction is None and moved.second:  # Old offsets were not whole minutes.
+        if self.fraction is None and moved.second:  # Some historical offsets are not whole minutes.
             raise NeedsSeconds
         return Time(moved, self.fraction, self.years_ahead)
 

@@ -1,4 +1,4 @@
-"""Reading a time by a Go layout."""
+"""Parsing times with Go layouts."""
 
 import re
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -41,6 +41,8 @@ _MONTH_NUMBERS = {month[:3].lower(): number for number, month in enumerate(MONTH
 
 
 class TimeParser:
+    """Parses times that are written in one Go layout."""
+
     def __init__(self, layout: str) -> None:
         self._layout = layout
         self._parts: list[str] = []
@@ -50,22 +52,22 @@ class TimeParser:
                 f"{quoted(layout)} is not a Go time layout; write out the time 2006-01-02T15:04:05Z07:00 as "
                 "your records would"
             )
-        pattern = around_seconds = _text(pieces[0])
+        pattern = around_seconds = _literal_pattern(pieces[0])
         for at in range(1, len(pieces), 2):
             element, following = pieces[at], "".join(pieces[at + 2 : at + 3])
-            part, reader = _READERS.get(element) or _other_reader(element)
+            part, reader = _READERS.get(element) or _fraction_or_offset_reader(element)
             self._parts.append(part)
             if part == "second" and not following.startswith((".", ",")):
-                self._parts.append("fraction")  # Go takes one here even if the layout shows none.
+                self._parts.append("fraction")  # Go accepts a fraction here even if the layout has none.
                 reader += _ANY_FRACTION
-            pattern += reader + _text(pieces[at + 1])
-            around_seconds += _outside_groups(part, reader) + _text(pieces[at + 1])
+            pattern += reader + _literal_pattern(pieces[at + 1])
+            around_seconds += _minute_pattern(part, reader) + _literal_pattern(pieces[at + 1])
         self._match = re.compile(pattern, re.ASCII).fullmatch
-        # Its groups are the text around the seconds, and so are equal for the times of one minute.
+        # The groups of a match are the text around the seconds, so they are equal within one minute.
         self.minute_of = re.compile(f"({around_seconds})", re.ASCII).fullmatch
 
     def __call__(self, text: str) -> Time:
-        """A time with no offset is in UTC."""
+        """Parses a time. A time with no offset is in UTC."""
         try:
             if found := self._match(text):
                 return _time(dict(zip(self._parts, found.groups(), strict=True)))
@@ -74,18 +76,18 @@ class TimeParser:
         raise BadRecord(f"the time does not match the layout {quoted(self._layout)}")
 
 
-def _text(text: str) -> str:
+def _literal_pattern(text: str) -> str:
     return " ++".join(map(re.escape, re.split(" +", text)))
 
 
-def _outside_groups(part: str, reader: str) -> str:
-    """Without groups of its own. The seconds close the group before them, and open another."""
+def _minute_pattern(part: str, reader: str) -> str:
+    """Returns an element's part of `minute_of`: it captures nothing, and seconds fall between two groups."""
     plain = re.sub(r"\((?!\?)", "(?:", reader)
     in_range = "(?![6-9][0-9])" if part == "second" else ""
     return f"){in_range}{plain}(" if part in ("second", "fraction") else plain
 
 
-def _other_reader(element: str) -> tuple[str, str]:
+def _fraction_or_offset_reader(element: str) -> tuple[str, str]:
     if element[0] in ".,":
         return "fraction", _ANY_FRACTION if element[1] == "9" else f"[.,]([0-9]{{{len(element) - 1}}})"
     numeric = "[-+]" + re.sub("[0-9]", "[0-9]", element[1:])

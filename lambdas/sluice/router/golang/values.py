@@ -8,7 +8,7 @@ from typing import Any
 from sluice.core.records import BadRecord
 from sluice.router.golang.time import DAYS, MONTHS, Time
 
-_LONGEST_NUMBER = 1024  # In digits. 1e999999999 is eleven bytes of JSON.
+_MAX_DIGITS = 1024  # Without a limit, the eleven bytes 1e999999999 would print as a billion digits.
 
 
 class Named(int):
@@ -43,7 +43,7 @@ TIME_METHODS: dict[str, Callable[[Time], Any]] = {
 
 
 def field(value: Any, name: str) -> Any:
-    """Only keys and the methods above are ever looked up, never a Python attribute."""
+    """Evaluates `.name`. Only dict keys and the methods above are looked up, never a Python attribute."""
     if isinstance(value, dict):
         return value.get(name)
     if value is None:
@@ -79,7 +79,7 @@ def number(value: Any) -> Decimal:
     if kind(value) != "a number":
         raise BadRecord(f"the template needs a number, and finds {kind(value)}")
     exact = Decimal(repr(value) if isinstance(value, float) else value)
-    if not exact.is_finite() or abs(exact.adjusted()) > _LONGEST_NUMBER:
+    if not exact.is_finite() or abs(exact.adjusted()) > _MAX_DIGITS:
         raise BadRecord("the template reads a number that is too long for a key")
     return exact
 
