@@ -1,1 +1,1 @@
-"""Rules in Rego, run by regopy. Only `sluice.rego.engine` needs the `rego` extra."""
+"""Rules in Rego, run by regopy. Only `engine.py` needs the `rego` extra."""

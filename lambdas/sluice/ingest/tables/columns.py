@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from sluice.core.errors import quoted
 from sluice.core.records import BadRecord
 
-MAX_COLUMNS = 1000  # At any depth. With names of this length, a type stays within Glue's 131,072 characters.
-MAX_NAME_LENGTH = 100
+MAX_COLUMNS = 1000  # Counting nested columns.
+MAX_NAME_LENGTH = 100  # With MAX_COLUMNS, this keeps a type within Glue's 131,072 characters.
 MAX_DEPTH = 15
 
 Kind = Literal["string", "boolean", "bigint", "double", "array", "struct"]
@@ -22,6 +22,8 @@ _BIGINT = range(-(2**63), 2**63)
 
 
 class Column(Struct, frozen=True, omit_defaults=True):
+    """A column's name and type. A struct or an array has further columns in `fields`."""
+
     name: str  # As stored rows spell it. Athena reads it in any case.
     type: Kind
     fields: dict[str, "Column"] = {}
@@ -34,14 +36,15 @@ class Column(Struct, frozen=True, omit_defaults=True):
         return f"struct<{inside}>" if self.type == "struct" else self.type
 
     def paths(self, path: str = "") -> Iterator[tuple[str, Kind]]:
-        """Every column from here down."""
-        yield (path := path + ("." if path and self.name != _ITEM else "") + self.name), self.type
+        """Yields the dotted path and type of this column and of every column inside it."""
+        path += f".{self.name}" if path and self.name != _ITEM else self.name
+        yield path, self.type
         for field in self.fields.values():
             yield from field.paths(path)
 
 
 def pruned(value: Any) -> Any:
-    """Without nulls and empty containers, which have no type. None if nothing is left."""
+    """Returns the value without nulls and empty containers, which have no type. None if nothing is left."""
     if isinstance(value, dict):
         return {key: kept for key, item in value.items() if (kept := pruned(item)) is not None} or None
     if isinstance(value, list):
@@ -50,7 +53,7 @@ def pruned(value: Any) -> Any:
 
 
 def fit(column: Column, value: Any, path: str, depth: int = 0) -> tuple[Column, Any]:
-    """The column, grown if need be to hold a pruned value, and the value with its keys as they are stored."""
+    """Returns the column, widened if needed to hold a pruned value, and the value with its stored keys."""
     if (kind := _kind(value)) != column.type:
         if {kind, column.type} != {"bigint", "double"}:
             raise BadRecord(f"a type conflicts ({quoted(path, 200)} is {column.type}, and here {kind})")
@@ -78,7 +81,7 @@ def too_many_columns() -> BadRecord:
 
 
 def free_name(key: str, taken: Container[str]) -> str:
-    """A name that Athena can take, and that differs from those taken (in lower case) by more than case."""
+    """Returns a name for a key that Athena accepts and whose lower-case form is not in `taken`."""
     name = re.sub(r"[^A-Za-z0-9_]", "_", key)[: MAX_NAME_LENGTH - 5]
     name = name if re.match("[A-Za-z_]", name) else f"_{name}"
     candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))

@@ -1,4 +1,4 @@
-"""A Glue table over gzipped JSON lines, whose partitions Athena works out for itself."""
+"""The definition of a Glue table over gzipped JSON lines, using Athena's partition projection."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ def table_input(
     years: tuple[int, int],
     serde: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
-    """A key that is not a part of the time is "injected": a query must name its value."""
+    """Returns Glue's TableInput. A partition key other than a time is "injected": queries must give it."""
     parameters = {
         "classification": "json",
         "projection.enabled": "true",
@@ -22,12 +22,9 @@ def table_input(
     }
     ranges = _RANGES | {"year": f"{years[0]},{years[1]}"}
     for key in partition_keys:
-        digits = "4" if key == "year" else "2"
-        settings = (
-            {"type": "integer", "range": ranges[key], "digits": digits}
-            if key in ranges
-            else {"type": "injected"}
-        )
+        settings = {"type": "injected"}
+        if key in ranges:
+            settings = {"type": "integer", "range": ranges[key], "digits": "4" if key == "year" else "2"}
         parameters |= {f"projection.{key}.{setting}": value for setting, value in settings.items()}
     return {
         "Name": name,

@@ -1,4 +1,4 @@
-"""Keeping Glue in step with the schema files, which are the truth."""
+"""Keeping Glue in step with the schema files, which are the source of truth."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +24,8 @@ _FIXED_COLUMNS = {"id": "string", "ingest_id": "string", "timestamp": "timestamp
 
 @dataclass
 class GluePublisher:
+    """Creates or updates the Glue table for a schema."""
+
     connect: Callable[[], "GlueClient"]
     settings: Settings
 
@@ -32,7 +34,7 @@ class GluePublisher:
         return self.connect()
 
     def __call__(self, name: str, table: Table) -> None:
-        """Never replaces a later revision with an earlier one, whichever worker comes last."""
+        """Publishes a table, but never replaces a later revision, in whatever order workers arrive."""
         dataset, _, own_name = name.partition("/")
         columns = _FIXED_COLUMNS | ({"data": table.data.hive_type} if table.data.fields else {})
         location = f"{self.settings.central_url}{TABLES}{name}/"
@@ -52,12 +54,12 @@ class GluePublisher:
         except ClientError as error:
             if error.response["Error"]["Code"] != "EntityNotFoundException":
                 raise
-            with suppress(ClientError):  # It may be there. If it cannot be made, the next call fails.
+            with suppress(ClientError):  # The database may exist. If it cannot be made, create_table fails.
                 self._client.create_database(DatabaseInput={"Name": database})
             self._client.create_table(DatabaseName=database, TableInput=wanted)
             return
-        marks = found.get("Parameters", {})
-        if marks.get("sluice.id") != table.id or int(marks["sluice.revision"]) < table.revision:
+        parameters = found.get("Parameters", {})
+        if parameters.get("sluice.id") != table.id or int(parameters["sluice.revision"]) < table.revision:
             self._client.update_table(
                 DatabaseName=database, TableInput=wanted, VersionId=found["VersionId"], SkipArchive=True
             )

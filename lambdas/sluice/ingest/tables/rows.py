@@ -1,4 +1,4 @@
-"""What a schema rule gives for a record, and the table that must grow to hold it."""
+"""The rows that a schema rule makes from a record, and the table schemas that grow to hold them."""
 
 import hashlib
 import re
@@ -35,6 +35,8 @@ class _RuleResult(Struct):
 
 
 class TableRow(NamedTuple):
+    """One validated result of a schema rule."""
+
     table: str  # dataset/table, in lower case.
     id: str
     time: str
@@ -49,16 +51,14 @@ class TableRow(NamedTuple):
             raise BadRecord(f"the rule gave an unfit row ({error})") from None
         for name in (given.dataset, given.table):
             if not _NAME.fullmatch(name):
-                raise BadRecord(
-                    f"a dataset or table needs a name of 1 to 64 letters, digits and _ ({quoted(name)})"
-                )
+                rule = "a dataset or table needs a name of 1 to 64 letters, digits and _"
+                raise BadRecord(f"{rule} ({quoted(name)})")
         if not 0 < given.timestamp < _END_OF_2100:
             raise BadRecord("the row's timestamp is not in seconds between 1970 and 2100")
         seconds, micros = divmod(round(given.timestamp * 10**6), 10**6)
         data = pruned(given.data) or {}
-        row_id = (
-            hashlib.sha256(_canonical(data)).hexdigest()[:32] if given.id in (None, "") else str(given.id)
-        )
+        has_id = given.id not in (None, "")
+        row_id = str(given.id) if has_id else hashlib.sha256(_canonical(data)).hexdigest()[:32]
         table = f"{given.dataset}/{given.table}".lower()
         return cls(table, row_id, rfc3339(seconds, micros * 1000), data, given.partition or "day")
 
@@ -67,21 +67,16 @@ class Table(Struct, frozen=True, kw_only=True):
     """The contents of a table's schema file."""
 
     format: int = FORMAT
-    id: str  # A table that is deleted and made again has another, and so is loaded again.
+    id: str  # A table that is deleted and recreated gets a new id, so its sources are loaded again.
     revision: int = 0
     partition: Partitioning
-    years: tuple[int, int]  # The first and last, so that Athena looks for no others.
+    years: tuple[int, int]  # The first and last year with rows. Athena looks only between them.
     data: Column
 
     @classmethod
     def for_row(cls, row: TableRow) -> "Table":
-        year = int(row.time[:4])
-        return cls(
-            id=uuid.uuid4().hex[:12],
-            partition=row.partition,
-            years=(year, year),
-            data=Column("data", "struct"),
-        )
+        year, no_columns = int(row.time[:4]), Column("data", "struct")
+        return cls(id=uuid.uuid4().hex[:12], partition=row.partition, years=(year, year), data=no_columns)
 
     @property
     def partition_keys(self) -> tuple[str, ...]:
@@ -93,12 +88,11 @@ class Table(Struct, frozen=True, kw_only=True):
         return f"{layout.TABLES}{row.table}/{times}"
 
     def holding(self, row: TableRow) -> tuple["Table", Record]:
-        """This table, grown if need be, and the row's data as it is stored."""
+        """Returns this table, widened if needed to hold the row, and the row's data as it is stored."""
         column, data = fit(self.data, row.data, "data")
         if column is not self.data and sum(1 for _ in column.paths()) > MAX_COLUMNS:
             raise too_many_columns()
         year = int(row.time[:4])
         years = min(self.years[0], year), max(self.years[1], year)
-        return self if column is self.data and years == self.years else replace(
-            self, data=column, years=years
-        ), data
+        is_unchanged = column is self.data and years == self.years
+        return (self if is_unchanged else replace(self, data=column, years=years)), data
