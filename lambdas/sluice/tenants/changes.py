@@ -8,14 +8,14 @@ from sluice.tenants.whitelist import MAX_BYTES, Whitelist, WhitelistError
 
 @dataclass(frozen=True)
 class WhitelistChange:
-    """A new list, set against the one in force at the moment that it was read."""
+    """A new whitelist, compared with the one that was in force when the change was planned."""
 
     storage: Storage
     location: str
     data: bytes
     new: Whitelist
     old: Whitelist
-    old_problem: str | None  # Why the list in force cannot be read, and so who it holds is unknown.
+    old_problem: str | None  # Why the list in force cannot be parsed. `old` is then empty.
     old_tag: str | None
 
     @classmethod
@@ -49,6 +49,5 @@ class WhitelistChange:
         try:
             folder.swap(name, self.data, self.old_tag)
         except Conflict:
-            raise Conflict(
-                f"{self.location} changed after it was read, so nothing was pushed; diff again"
-            ) from None
+            problem = f"{self.location} changed after it was read, so nothing was pushed"
+            raise Conflict(f"{problem}; diff again") from None

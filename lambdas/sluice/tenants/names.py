@@ -4,13 +4,13 @@ import re
 
 from sluice.core.errors import SluiceError, quoted
 
-MAX_NAME_LENGTH = 128  # Two of these leave an S3 key and a local file name well inside their limits.
+MAX_NAME_LENGTH = 128  # Keeps a pair's S3 key and local folder names well inside their limits.
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 
 
 class BadName(SluiceError):
-    pass
+    """A tenant's or landscape's name is empty or invalid."""
 
 
 def is_name(text: str) -> bool:
@@ -18,7 +18,7 @@ def is_name(text: str) -> bool:
 
 
 def pair_of(tenant: str, landscape: str) -> str:
-    # Check before folding: "\N{KELVIN SIGN}".lower() is a plain "k".
+    # Validate before lower-casing: "\N{KELVIN SIGN}".lower() is a plain "k".
     for role, name in (("tenant", tenant), ("landscape", landscape)):
         if not name:
             raise BadName(f"the {role} is empty")
@@ -43,5 +43,5 @@ def one_typo_apart(a: str, b: str) -> bool:
     if a == b or abs(len(a) - len(b)) > 1:
         return False
     same = next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-    a, b = a[same:], b[same:]
+    a, b = a[same:], b[same:]  # Drop the common prefix.
     return a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:]

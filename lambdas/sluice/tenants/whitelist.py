@@ -1,4 +1,4 @@
-"""The whitelist CSV, read as people save it. Whatever could be read two ways is an error."""
+"""Parsing the whitelist CSV as spreadsheets and editors save it. Anything ambiguous is an error."""
 
 import csv
 import hashlib
@@ -18,18 +18,20 @@ MAX_BYTES = 4 * 2**20
 
 _SEPARATOR = re.compile(r"[,;\t]")
 _HEADING = re.compile(r"[#\s]*(tenant|landscape)s?([ _-]?(?:id|name|code))?", re.IGNORECASE)
-_SWITCHES = {"enabled", "disabled", "active", "inactive", "allowed", "whitelisted"}
+_ON_OFF_HEADINGS = {"enabled", "disabled", "active", "inactive", "allowed", "whitelisted"}
 _USUAL_LANDSCAPES = {"production", "prod", "staging", "development"}
 _TURNED_OFF = {"disabled", "inactive", "removed", "deleted", "suspended"}
 _QUOTES = "'\u2018\u2019\u201c\u201d"
 
 
 class WhitelistError(SluiceError):
-    pass
+    """The whitelist is missing, malformed or ambiguous."""
 
 
 @dataclass(frozen=True)
 class Whitelist:
+    """The tenant/landscape pairs whose records are forwarded."""
+
     pairs: frozenset[str]
 
     @cached_property
@@ -38,11 +40,11 @@ class Whitelist:
 
     @cached_property
     def version(self) -> str:
-        """The same for the same pairs, however the file was saved."""
+        """A digest of the pairs. It does not depend on their order, or on the file's notes and format."""
         return hashlib.sha256(self.text.encode()).hexdigest()[:12]
 
     def near_misses(self, dropped: Iterable[str]) -> dict[str, str]:
-        """Unlisted pairs that are one typo away from a listed one, each with that one."""
+        """Maps each unlisted pair that is one typo away from a listed pair to that listed pair."""
         unlisted = [pair for pair in dropped if pair not in self.pairs]
         return {pair: like for like in sorted(self.pairs) for pair in unlisted if one_typo_apart(pair, like)}
 
@@ -73,7 +75,7 @@ NO_WHITELIST = Whitelist(frozenset())  # For a route that keeps every record.
 
 
 class _BadLine(Exception):
-    """A line number and what is wrong there."""
+    """A parse error. Its arguments are the line's number and the problem."""
 
 
 class _Row(NamedTuple):
@@ -83,6 +85,7 @@ class _Row(NamedTuple):
 
     @property
     def headings(self) -> dict[str, int]:
+        """Maps "tenant" and "landscape" to their columns, for each that this row has a heading for."""
         found = [(_HEADING.fullmatch(cell), column) for column, cell in enumerate(self.cells)]
         # A plain "tenant" wins over a "tenant name".
         ranked = sorted((bool(match[2]), column, match[1].lower()) for match, column in found if match)
@@ -100,7 +103,7 @@ class _Row(NamedTuple):
 
 
 def _rows(text: str) -> Iterator[_Row]:
-    """Every row that is neither blank nor a comment."""
+    """Yields every row that is neither blank nor a comment."""
     text = re.sub(r"\Asep=[,;\t]", "", text)  # A hint to Excel.
     lines = enumerate(re.split(r"\r\n?|\n", text), start=1)
     header_separator = None
@@ -115,11 +118,11 @@ def _rows(text: str) -> Iterator[_Row]:
         elif re.match("#[0-9]", "".join(row.cells[:1])) and _names_a_pair_further_right(row):
             raise row.error("could be a comment, or a pair with a numbered note; write '# ' or drop the #")
         elif any(row.cells) and not _is_comment(row):
-            yield row._replace(cells=_cells(number, line, separator, _rest_of_note(number, lines)))
+            yield row._replace(cells=_cells(number, line, separator, _continuation_lines(number, lines)))
 
 
 def _separator(line: str) -> str:
-    """The first one outside quotes. A tab counts only where it is not padding around another."""
+    """Returns the first separator outside quotes. A tab does not count where it only pads , or ;."""
     found = _SEPARATOR.search(re.sub(r'"[^"]*"|^\s+|\s+(?=[,;])', "", line))
     return found[0] if found else ","
 
@@ -132,8 +135,8 @@ def _cells(number: int, line: str, separator: str, more: Iterator[str] | None = 
     return [re.split(r"\s#", cell.strip())[0].strip().strip(_QUOTES) for cell in cells]
 
 
-def _rest_of_note(opened_at: int, lines: Iterator[tuple[int, str]]) -> Iterator[str]:
-    """The lines that a quoted cell runs on into. A stray quote must not swallow the rows below."""
+def _continuation_lines(opened_at: int, lines: Iterator[tuple[int, str]]) -> Iterator[str]:
+    """Yields the further lines of a quoted cell. Raises rather than let a stray quote swallow a pair."""
     for number, line in lines:
         if sum(is_name(cell.strip(' "')) for cell in _SEPARATOR.split(line)[:3]) >= 2:
             raise _BadLine(opened_at, f"a quote opens here and swallows line {number}; close or remove it")
@@ -158,9 +161,8 @@ def _pairs(rows: list[_Row]) -> set[str]:
         columns = 0, 1
         _refuse_unclear_columns(rows)
     for row in rows:
-        if off := _TURNED_OFF.intersection(
-            cell.lower() for at, cell in enumerate(row.cells) if at not in columns
-        ):
+        notes = {cell.lower() for at, cell in enumerate(row.cells) if at not in columns}
+        if off := notes & _TURNED_OFF:
             raise row.error(f"is marked {min(off)}, but every row counts; delete or #-comment it")
     return {_pair(row, *columns) for row in rows}
 
@@ -171,7 +173,7 @@ def _refuse_unclear_header(header: _Row, rows: list[_Row], columns: tuple[int, i
             raise row.error(f"stands above the header on line {header.number}; move it below, or remove it")
         if row.is_header and row.headings != header.headings:
             raise row.error(f"orders the columns differently from the header on line {header.number}")
-    if switches := _SWITCHES.intersection(cell.lower() for cell in header.cells):
+    if switches := _ON_OFF_HEADINGS.intersection(cell.lower() for cell in header.cells):
         raise header.error(f"has the column {min(switches)}, but every row counts; delete or #-comment rows")
     found = [match for cell in header.cells if (match := _HEADING.fullmatch(cell))]
     for role in header.headings:
@@ -181,7 +183,7 @@ def _refuse_unclear_header(header: _Row, rows: list[_Row], columns: tuple[int, i
 
 
 def _refuse_unclear_columns(rows: list[_Row]) -> None:
-    """Without a header, further columns are notes, unless they look like something else."""
+    """Checks a file with no header. Columns after the second are notes, unless they look like data."""
     add_header = "add a header that names the columns tenant and landscape"
     if rows and min(rows[0].headings.values(), default=2) < 2:
         raise rows[0].error(f"looks like a header but names only one column; {add_header}")
