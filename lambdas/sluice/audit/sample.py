@@ -25,7 +25,7 @@ _FILE_SPAN = timedelta(minutes=30)
 
 
 def write_sample(folder: Store, schema: Schema, files: int, records: int) -> None:
-    with suppress(Conflict):  # Someone's own whitelist is not ours to overwrite.
+    with suppress(Conflict):  # Keep a whitelist that is already there.
         folder.swap(WHITELIST_NAME, _WHITELIST, None)
     for number in range(files):
         rng, start = random.Random(number), _START + number * _FILE_SPAN
@@ -62,7 +62,7 @@ def _activities(rng: random.Random, start: datetime, count: int) -> Iterator[dic
                 {"field": name, "before": str(rng.randrange(10**5)), "after": str(rng.randrange(10**5))}
                 for name in rng.sample(["amount", "costCenter", "taxRate"], rng.randrange(4))
             ],
-            "labels": {"client": rng.choice(["web", "mobile"])},  # One key: a map's order is not fixed.
+            "labels": {"client": rng.choice(["web", "mobile"])},  # One key, as a map's order can vary.
             "signature": rng.randbytes(32),
         }
 

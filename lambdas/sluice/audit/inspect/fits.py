@@ -1,4 +1,4 @@
-"""Which framing and message decode the start of a file."""
+"""Finding the framing and message type that decode the start of a file."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,16 +21,18 @@ from sluice.formats.protobuf.fields import all_messages, find_message
 SAMPLE_RECORDS = 200
 
 _SAMPLE_BYTES = 2**20
-_ENOUGH = 0.5  # Of the sample. Bytes cut at wrong places decode far more rarely.
+_MIN_DECODED_SHARE = 0.5  # Under a wrong framing, far less of the sample than this decodes.
 
 
 class Fit(NamedTuple):
+    """How well one framing and message type decode a sample of records."""
+
     framing: Framing
     descriptor: Descriptor
     sampled: int
-    messages: list[Any]  # Those of the sample that decode, and set a field that the message has.
-    unknown: int  # How many of them also hold fields that it lacks.
-    known_bytes: float  # The share of their bytes that it has fields for.
+    messages: list[Any]  # The sampled records that decode and set at least one known field.
+    unknown: int  # How many of `messages` also hold unknown fields.
+    known_bytes: float  # The mean share of a message's bytes that is in known fields.
 
     @property
     def decoded(self) -> float:
@@ -42,24 +44,24 @@ class Fit(NamedTuple):
 
     @property
     def rank(self) -> tuple[float, float]:
-        """Of two messages that explain as much, the one with fewer unused fields comes first."""
+        """Higher is better. Of two types that decode equally well, the one with fewer unused fields wins."""
         used = {field.name for message in self.messages for field, _ in message.ListFields()}
         return self.decoded * self.known_bytes, len(used) / len(self.descriptor.fields)
 
 
 def fits(content: Content, descriptors: bytes, framing: str | None, message: str | None) -> list[Fit]:
-    """The best first."""
+    """Returns the framings and message types that fit, best first. Raises, with the reason, if none does."""
     files = FileDescriptorSet.FromString(descriptors)
     candidates = [find_message(files, message)] if message else list(all_messages(files).values())
     samples = {each: list(_sample(content, each)) for each in get_args(Framing) if framing in (None, each)}
-    tried = (_try(each, sample, candidate) for each, sample in samples.items() for candidate in candidates)
-    if not (found := [fit for fit in tried if fit.messages and fit.decoded >= _ENOUGH]):
+    tried = (_try_decoding(each, samples[each], candidate) for each in samples for candidate in candidates)
+    if not (found := [fit for fit in tried if fit.messages and fit.decoded >= _MIN_DECODED_SHARE]):
         raise SluiceError(_why_nothing_fits(content, samples, message))
     return sorted(found, key=lambda fit: fit.rank, reverse=True)
 
 
 def _sample(content: Content, framing: Framing) -> Iterator[bytes]:
-    """What cannot be cut out counts as a record that does not decode."""
+    """Yields the first records. A framing error gives an empty record, which counts as not decoded."""
     size = 0
     for frame in islice(frames(content, framing), SAMPLE_RECORDS):
         yield b"" if isinstance(frame, Reject) else frame
@@ -67,7 +69,7 @@ def _sample(content: Content, framing: Framing) -> Iterator[bytes]:
             return
 
 
-def _try(framing: Framing, sample: list[bytes], descriptor: Descriptor) -> Fit:
+def _try_decoding(framing: Framing, sample: list[bytes], descriptor: Descriptor) -> Fit:
     messages, sizes = [], []
     for raw in sample:
         with suppress(DecodeError):
@@ -86,7 +88,7 @@ def _why_nothing_fits(content: Content, samples: dict[Framing, list[bytes]], mes
     if not start:
         return content.damage or "the file is empty"
     for framing, sample in samples.items():
-        if sum(map(_is_protobuf, sample)) > _ENOUGH * len(sample):
+        if sum(map(_is_protobuf, sample)) > _MIN_DECODED_SHARE * len(sample):
             tried = f"not {message}" if message else "no message of this schema"
             return f"the file holds protobuf in {framing} framing, but {tried}; give its producer's --proto"
     if start.removeprefix(b"\xef\xbb\xbf").lstrip()[:2] in (b'{"', b"{\n", b"[{", b"[\n", b"{ "):

@@ -18,17 +18,9 @@ from sluice.formats.protobuf.fields import INTEGERS, FieldPath, SchemaError, nam
 from sluice.formats.protobuf.schema import YEARS_2000_TO_2100, instant_reader
 from sluice.tenants.names import is_name
 
-# Words of a field's path, the most telling first.
-_TENANT_WORDS = (
-    "tenant",
-    "org",
-    "organization",
-    "organisation",
-    "customer",
-    "company",
-    "workspace",
-    "account",
-)
+# Words to look for in a field's path, the strongest sign first.
+_ORG_WORDS = ("org", "organization", "organisation")
+_TENANT_WORDS = ("tenant", *_ORG_WORDS, "customer", "company", "workspace", "account")
 _LANDSCAPE_WORDS = ("landscape", "environment", "env", "stage", "tier", "deployment")
 _TIME_WORDS = ("timestamp", "occurred", "happened", "event", "time", "ts", "created", "at", "date")
 
@@ -36,22 +28,24 @@ _LANDSCAPE_VALUE = re.compile(
     r"(.*_)?(prod(uction)?|prd|live|stag(e|ing)|stg|dev(elopment)?|test|qa|sandbox)", re.I
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_PLAIN_WORDS = {"id", "code", "key", "name"}
+_NEUTRAL_WORDS = {"id", "code", "key", "name"}
 _DAY = 86_400
-_MOSTLY = 0.8
+_MIN_VALID_SHARE = 0.8
 _MAX_DEPTH = 6
 _MAX_PATHS = 5000
 
 
 class Candidate(NamedTuple):
+    """A field that could hold the tenant, the landscape or the time."""
+
     path: str
     examples: list[str]
-    is_likely: bool = True  # Or else its values could serve, and nothing more speaks for it.
+    is_likely: bool = True  # False if its values are valid, but nothing else suggests this role.
     unit: TimeUnit | None = None
 
 
 class Roles(NamedTuple):
-    """Each in order of likelihood."""
+    """The candidates for each role, the most likely first."""
 
     tenant: list[Candidate]
     landscape: list[Candidate]
@@ -66,19 +60,19 @@ def roles(descriptor: Descriptor, messages: list[Any], arrived: datetime) -> Rol
             path = FieldPath.find(descriptor, "", dotted)
             if time := _as_time(path, messages):
                 times.append(time)
-            spelled = Counter(map(name_speller(path), map(path.getter(), messages)))
-            if sum(count for name, count in spelled.items() if is_name(name)) >= _MOSTLY * len(messages):
-                names[dotted] = spelled
-    stages = {path for path, spelled in names.items() if any(map(_LANDSCAPE_VALUE.fullmatch, spelled))}
+            counts = Counter(map(name_speller(path), map(path.getter(), messages)))
+            if sum(counts[name] for name in counts if is_name(name)) >= _MIN_VALID_SHARE * len(messages):
+                names[dotted] = counts
+    like_landscapes = {path for path in names if any(map(_LANDSCAPE_VALUE.fullmatch, names[path]))}
     return Roles(
         _ranked(names, _TENANT_WORDS, set()),
-        _ranked(names, _LANDSCAPE_WORDS, stages),
+        _ranked(names, _LANDSCAPE_WORDS, like_landscapes),
         _ranked_times(times, int(arrived.timestamp())),
     )
 
 
 def _paths(descriptor: Descriptor, messages: list[Any], depth: int = 1) -> Iterator[str]:
-    """The singular fields, as far down as these records go."""
+    """Yields the dotted path of each singular field, entering only sub-messages that these records set."""
     for field in descriptor.fields:
         if field.is_repeated:
             continue
@@ -91,12 +85,12 @@ def _paths(descriptor: Descriptor, messages: list[Any], depth: int = 1) -> Itera
 
 
 def _as_time(path: FieldPath, messages: list[Any]) -> tuple[Candidate, int] | None:
-    """Also gives its median. The years 2000 to 2100 are other numbers in each unit, so only one fits."""
+    """Returns the field as a time candidate, and its median. At most one unit puts it in 2000 to 2100."""
     for unit in get_args(TimeUnit) if path.leaf.cpp_type in INTEGERS else [None]:
         with suppress(SchemaError):
             instants = map(instant_reader(path, unit), messages)
             seconds = [each // 10**9 for each in instants if each and each in YEARS_2000_TO_2100]
-            if len(seconds) >= _MOSTLY * len(messages):
+            if len(seconds) >= _MIN_VALID_SHARE * len(messages):
                 span = [rfc3339(min(seconds)), rfc3339(max(seconds))]
                 return Candidate(".".join(path.names), span, unit=unit), median_low(seconds)
     return None
@@ -104,22 +98,14 @@ def _as_time(path: FieldPath, messages: list[Any]) -> tuple[Candidate, int] | No
 
 def _ranked(names: dict[str, Counter[str]], words: tuple[str, ...], by_values: set[str]) -> list[Candidate]:
     def is_likely(path: str) -> bool:
-        is_one_for_each_record = len(names[path]) == names[path].total() > 20
-        return (path in by_values or _rank(path, words) < len(words)) and not is_one_for_each_record
+        is_unique_per_record = len(names[path]) == names[path].total() > 20
+        return (path in by_values or _rank(path, words) < len(words)) and not is_unique_per_record
 
     def order(path: str) -> tuple[object, ...]:
-        """A further word, as in target_tenant_id or org_unit, most often makes it something else."""
-        own = _words(path.rpartition(".")[2])
-        further = len(own - {*words, *_PLAIN_WORDS})
-        is_constant = len(names[path]) == 1
-        return (
-            not is_likely(path),
-            path not in by_values,
-            further,
-            _rank(path, words),
-            path.count("."),
-            is_constant,
-        )
+        """An extra word, as in target_tenant_id or org_unit, usually means a different thing."""
+        extra_words = len(_words(path.rpartition(".")[2]) - {*words, *_NEUTRAL_WORDS})
+        rank, depth, is_constant = _rank(path, words), path.count("."), len(names[path]) == 1
+        return not is_likely(path), path not in by_values, extra_words, rank, depth, is_constant
 
     return [
         Candidate(path, [name for name, _ in names[path].most_common(3)], is_likely(path))
@@ -128,7 +114,7 @@ def _ranked(names: dict[str, Counter[str]], words: tuple[str, ...], by_values: s
 
 
 def _ranked_times(times: list[tuple[Candidate, int]], arrived: int) -> list[Candidate]:
-    """A record's own time is among its latest, and is not after its file arrived."""
+    """Ranks time fields. A record's event time is among its latest, but not after its file arrived."""
     latest = max((median for _, median in times if median < arrived + _DAY), default=arrived)
 
     def order(time: tuple[Candidate, int]) -> tuple[object, ...]:
