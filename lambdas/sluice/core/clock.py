@@ -1,4 +1,4 @@
-"""Time as an argument, so that tests can move it."""
+"""The clock and the deadline, which are passed as arguments so that tests can control them."""
 
 import time as system
 from collections.abc import Callable
@@ -14,6 +14,8 @@ class OutOfTime(SluiceError):
 
 @dataclass(frozen=True)
 class Clock:
+    """Tells the time, and sleeps."""
+
     time: Callable[[], float] = system.time
     sleep: Callable[[float], None] = system.sleep
 
@@ -23,6 +25,8 @@ class Clock:
 
 @dataclass(frozen=True)
 class Deadline:
+    """The time left in an invocation. `check` raises OutOfTime unless more than `needed` seconds remain."""
+
     seconds_left: Callable[[], float] = lambda: float("inf")
 
     def check(self, needed: float = 0) -> None:

@@ -1,4 +1,4 @@
-"""Overlapping work and waiting, without reading the whole work list ahead."""
+"""Running calls concurrently, without reading the whole input ahead."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +17,7 @@ def map_concurrently(
     workers: int = REQUESTS_AT_ONCE,
     executor: Callable[[int], Executor] = ThreadPoolExecutor,
 ) -> Iterator[R]:
-    """Like `map`, in order, with up to `workers` calls under way."""
+    """Like `map`, with results in order, but runs up to `workers` calls at once."""
     if workers <= 1:
         yield from map(function, items)
         return
@@ -35,19 +35,19 @@ def map_concurrently(
 
 
 def read_ahead(items: Iterator[T], size_of: Callable[[T], int], size: int) -> Iterator[T]:
-    """The same items. While the caller deals with about `size` of them, a thread makes the next lot."""
+    """Yields the same items, while a thread produces the next group, of about `size` by `size_of`."""
 
     def take() -> list[T]:
-        lot, taken = [], 0
+        group, total = [], 0
         for item in items:
-            lot.append(item)
-            if (taken := taken + size_of(item)) >= size:
+            group.append(item)
+            if (total := total + size_of(item)) >= size:
                 break
-        return lot
+        return group
 
     with ThreadPoolExecutor(1) as thread:
-        lot = take()
-        while lot:
-            coming = thread.submit(take)
-            yield from lot
-            lot = coming.result()
+        group = take()
+        while group:
+            next_group = thread.submit(take)
+            yield from group
+            group = next_group.result()

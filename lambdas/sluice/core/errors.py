@@ -1,12 +1,12 @@
-"""The root of every failure that Sluice expects and can explain in a line."""
+"""The base class of every failure that Sluice expects and can explain in one line."""
 
 import json
 
 
 class SluiceError(Exception):
-    """Its message names the place, the cause and the way out, and holds no record's contents."""
+    """An expected failure. The message names the place, cause and way out, never a record's contents."""
 
 
 def quoted(text: str, limit: int = 80) -> str:
-    """Someone else's text, made short and safe to show in a terminal."""
+    """Quotes untrusted text, shortened and escaped so that it is safe to show in a terminal."""
     return json.dumps(text if len(text) <= limit else text[:limit] + "...")

@@ -13,12 +13,12 @@ INTEGRATED = "integrated/"
 QUARANTINE = "quarantine/"
 RECEIPTS = "receipts/"
 ERRORS = "errors/"
-PRODUCER_ERRORS = "producer-errors/"  # For producers' own streams. Nothing reads it.
+PRODUCER_ERRORS = "producer-errors/"  # Error output of the producers' own streams. Sluice never reads it.
 REPORTS = "reports/"
 OUTPUTS = "outputs/"  # Beside a router's receipts: which sources each output was made from.
 TABLES = "tables/"
 QUERY_RESULTS = "query-results/"
-ROUTES = "routes/"  # Each further route's own receipts and quarantine.
+ROUTES = "routes/"  # Holds each route's receipts and quarantine.
 EXTENSION = ".json.gz"
 UNDATED = "undated"  # In place of a day, for sources whose key has none.
 
@@ -41,6 +41,8 @@ SOURCE_DAY = re.compile(r"(?<![^/])year=([0-9]{4})/month=([0-9]{2})/day=([0-9]{2
 
 
 class Partition(NamedTuple):
+    """One pair and one hour, such as 2025-03-09T10. It corresponds to one folder of `integrated/`."""
+
     pair: str
     hour: str
 
@@ -52,19 +54,19 @@ class Partition(NamedTuple):
 
     @classmethod
     def of(cls, key: str) -> "Partition | None":
-        """The partition that a delivered object's key, or its folder, stands for."""
+        """Parses a delivered object's key, or its folder. Returns None if it does not match the layout."""
         if not (parts := _DELIVERED_KEY.fullmatch(key)):
             return None
         return cls("{tenant}/{landscape}".format_map(parts), "{year}-{month}-{day}T{hour}".format_map(parts))
 
 
 def hour_folder(hour: str) -> str:
-    """`year=.../hour=.../`, as it stands below a pair's folder and below `protobuf/`."""
+    """Returns `year=.../hour=.../`, the path below a pair's folder and below `protobuf/`."""
     return "".join(f"{part}={hour[where]}/" for part, where in TIME_PARTS.items())
 
 
 def tenant_folder(tenant: str) -> str:
-    """With its slash, so that as a prefix it matches no tenant whose name is longer."""
+    """Returns a tenant's prefix. It ends in a slash, so it cannot match a tenant with a longer name."""
     return TEMPLATE.partition("{tenant}/")[0] + f"{tenant.lower()}/"
 
 
@@ -84,7 +86,7 @@ def jq_keys(tenant_path: Sequence[str], landscape_path: Sequence[str]) -> dict[s
 
 
 def object_name(source_id: str, positions: Iterable[int]) -> str:
-    """A name made from the ids inside, so that a write can only replace the very same records."""
+    """Names an object by the ids of its lines, so that a write can only replace the very same records."""
     held = array("Q", positions)
     return f"{source_id}-{held[0]}-{hashlib.sha256(held).hexdigest()[:12]}{EXTENSION}"
 
@@ -98,5 +100,6 @@ def quarantine_folder(source_id: str) -> str:
 
 
 def _day_of(source_id: str) -> str:
+    """Returns the date with which a source id begins. The last 16 characters are its digest."""
     day = source_id[:-16]
     return f"{day[:4]}-{day[4:6]}-{day[6:]}" if day else UNDATED

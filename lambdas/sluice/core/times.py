@@ -13,13 +13,13 @@ _WHOLE_MILLISECONDS = {millis * 10**6: f".{millis:03}Z" if millis else "Z" for m
 
 
 def rfc3339(seconds: int, nanos: int = 0) -> str:
-    """In UTC, with 0, 3, 6 or 9 digits of a second, as protobuf's JSON has it."""
+    """Formats a time in UTC, with 0, 3, 6 or 9 fractional digits, as protobuf's JSON does."""
     ending = _WHOLE_MILLISECONDS.get(nanos) or (f".{nanos:09}Z" if nanos % 1000 else f".{nanos // 1000:06}Z")
     return f"{_hour(seconds // 3600)}{_MINUTES_AND_SECONDS[seconds % 3600]}{ending}"
 
 
 def parse_rfc3339(text: str) -> int | None:
-    """None for anything else, such as a time without an offset, which could be any of 26 hours."""
+    """Returns the instant, or None if the text is invalid or has no UTC offset (offsets span 26 hours)."""
     if not (parts := _RFC3339.fullmatch(text.upper())):
         return None
     try:
