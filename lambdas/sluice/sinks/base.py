@@ -1,4 +1,4 @@
-"""Where lines go."""
+"""The interface of every destination for lines."""
 
 from typing import Protocol
 
@@ -11,6 +11,6 @@ class Sink(Protocol):
     def add(self, folder: str, lines: Lines) -> None: ...
 
     def is_due(self, *, ends_chunk: bool) -> bool:
-        """Whether to flush it after this batch. It is always flushed at the end of the source."""
+        """Whether to flush after this batch. A sink is always flushed at the end of the source."""
 
     def flush(self) -> object: ...

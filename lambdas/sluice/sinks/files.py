@@ -18,6 +18,8 @@ _FULL_BATCHES_HELD = 200
 
 
 class Written(NamedTuple):
+    """An output object, as it is reported to `on_written`."""
+
     url: str
     lines: int
     size: int  # As stored.
@@ -38,18 +40,18 @@ class _Batch:
 
 @dataclass
 class FileSink:
-    """One object for each folder, or for each `batch_size` lines of it."""
+    """Writes one object for each folder, or for each `batch_size` lines of a folder."""
 
     store: Store
-    key_of: Callable[[str, int], str]  # From a folder and a batch's number.
+    key_of: Callable[[str, int], str]  # Takes a folder and a batch's number.
     on_written: Callable[[Written], None]
     gzip: bool
     headers: Headers | None = None
     batch_size: int | None = None
-    separator: bytes = b"\n"  # It follows every line.
-    rewrite: Callable[[bytes], bytes] | None = None  # For a batch as a whole.
+    separator: bytes = b"\n"  # Written after every line.
+    rewrite: Callable[[bytes], bytes] | None = None  # Transforms all of a batch's lines at once.
     max_uploads: int = REQUESTS_AT_ONCE
-    put: bool = True
+    put: bool = True  # If False, objects are reported but not stored.
     _open: dict[str, _Batch] = field(default_factory=dict)
     _full: list[_Batch] = field(default_factory=list)
     _spool: Spool = field(default_factory=Spool)
@@ -67,7 +69,7 @@ class FileSink:
                 self._write_full()
 
     def is_due(self, *, ends_chunk: bool) -> bool:
-        return False  # An object's name says nothing of its lines, so it can be written only once, whole.
+        return False  # A second write to the same key would replace the first, so write only at the end.
 
     def flush(self) -> None:
         self._full += [batch for batch in self._open.values() if batch.lines]
@@ -87,9 +89,8 @@ class FileSink:
                 )
             self._open[folder] = _Batch(folder, 0, header)
         if self._open[folder].header != header:
-            raise SluiceError(
-                "files with different headers would share an output; put {SRC_FILE} in the template"
-            )
+            problem = "files with different headers would share an output"
+            raise SluiceError(problem + "; put {SRC_FILE} in the template")
         return self._open[folder]
 
     def _write_full(self) -> None:

@@ -1,4 +1,4 @@
-"""Lines sent to the integrated stream."""
+"""Sending lines to the Firehose stream that writes `integrated/`."""
 
 import random
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from sluice.sinks.packing import calls, fits, pack
 if TYPE_CHECKING:
     from mypy_boto3_firehose import FirehoseClient
 
-FLUSH_BYTES = 2**20  # One second of the smallest default quota, so that a throttled file still moves.
+FLUSH_BYTES = 2**20  # One second of the smallest default quota, so a throttled source still progresses.
 FIRST_BACKOFF_SECONDS = 0.1
 LONGEST_BACKOFF_SECONDS = 5.0
 
@@ -23,17 +23,19 @@ _THROTTLING = {"ServiceUnavailableException", "ThrottlingException", "LimitExcee
 
 @dataclass(frozen=True)
 class Stream:
+    """A Firehose stream, its client and its buffer interval."""
+
     client: "FirehoseClient"
     name: str
     buffer_seconds: int
 
 
 class FirehoseSink:
+    """Sends lines to Firehose, retrying until the deadline. A line too large for it goes to `oversize`."""
+
     def __init__(self, stream: Stream, oversize: ObjectSink, deadline: Deadline, clock: Clock) -> None:
-        self._stream = stream
-        self._oversize = oversize
-        self._deadline = deadline
-        self._clock = clock
+        self._stream, self._oversize = stream, oversize
+        self._deadline, self._clock = deadline, clock
         self._lines: list[bytes] = []
         self._size = 0
 
@@ -44,7 +46,7 @@ class FirehoseSink:
                 self._lines.append(line)
             else:
                 self._oversize.add(folder, {position: line})
-                self._oversize.flush()  # Alone in its object, so that any attempt gives it the same name.
+                self._oversize.flush()  # One line per object, so that every attempt uses the same name.
 
     def is_due(self, *, ends_chunk: bool) -> bool:
         return ends_chunk or self._size >= FLUSH_BYTES
@@ -66,7 +68,7 @@ class FirehoseSink:
             backoff = min(2 * backoff, LONGEST_BACKOFF_SECONDS)
 
     def _put(self, records: list[bytes]) -> list[tuple[bytes, str]]:
-        """Returns the records not known to be accepted, with why. A call that timed out may have been."""
+        """Returns the records to resend, each with its error. After a timeout, they may have arrived."""
         try:
             reply = self._stream.client.put_record_batch(
                 DeliveryStreamName=self._stream.name, Records=[{"Data": record} for record in records]
@@ -75,10 +77,8 @@ class FirehoseSink:
             return [(record, type(error).__name__) for record in records]
         except ClientError as error:
             code = error.response["Error"]["Code"]
-            if (
-                code in _THROTTLING
-                or error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500
-            ):
+            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+            if code in _THROTTLING or status >= 500:
                 return [(record, code) for record in records]
             raise
         results = zip(records, reply["RequestResponses"], strict=True)

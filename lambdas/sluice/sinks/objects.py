@@ -1,4 +1,4 @@
-"""Lines written straight to their folders, one object for each folder and chunk."""
+"""Writing lines straight to their folders, without Firehose."""
 
 from array import array
 from collections import defaultdict
@@ -11,6 +11,8 @@ from sluice.storage import Headers, Store
 
 
 class ObjectSink:
+    """Writes one source's lines as one gzipped object for each folder and chunk."""
+
     def __init__(self, store: Store, source_id: str, headers: Headers | None = None) -> None:
         self._store, self._source_id, self._headers = store, source_id, headers
         self._positions: defaultdict[str, array[int]] = defaultdict(lambda: array("Q"))
@@ -25,9 +27,8 @@ class ObjectSink:
 
     def flush(self) -> list[str]:
         """Returns the keys written."""
-        keys = list(
-            map_concurrently(self._write, self._positions, min(len(self._positions), REQUESTS_AT_ONCE))
-        )
+        concurrency = min(len(self._positions), REQUESTS_AT_ONCE)
+        keys = list(map_concurrently(self._write, self._positions, concurrency))
         self._positions.clear()
         self._spool.clear()
         return keys

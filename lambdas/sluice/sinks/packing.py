@@ -1,4 +1,4 @@
-"""Lines into Firehose records, and records into calls, within every limit and at the least cost."""
+"""Packing lines into Firehose records, and those into calls, within every limit and at the least cost."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,7 +18,7 @@ def fits(line: bytes) -> bool:
 
 
 def pack(lines: Sequence[bytes]) -> Iterator[bytes]:
-    """Fills each record, and then gives back a few lines if that ends it closer below a billing step."""
+    """Yields full Firehose records, each a few lines short if it then ends closer below a billing step."""
     ends = [0, *accumulate(len(line) + 1 for line in lines)]
     start = 0
     while start < len(lines):
