@@ -1,4 +1,4 @@
-"""The AWS clients, each set up for its job. boto3 is slow to import, and a local run never needs it."""
+"""The AWS clients. boto3 is imported on first use, since that is slow and a local run never needs it."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +31,7 @@ def glue(region: str | None = None) -> "GlueClient":
 
 
 def firehose(region: str | None = None) -> "FirehoseClient":
-    """One attempt a call: the sink resends, since it knows the deadline and which entries failed."""
+    """Returns a client that never retries. The sink does: it knows the deadline and which entries failed."""
     client: FirehoseClient = _client(
         "firehose", region, attempts=1, read_timeout=10, parameter_validation=False
     )
@@ -46,9 +46,8 @@ def _client(
     import boto3
     from botocore.config import Config
 
-    config = Config(
-        connect_timeout=3, retries={"mode": "standard", "total_max_attempts": attempts}, **options
-    )
+    retries: Any = {"mode": "standard", "total_max_attempts": attempts}
+    config = Config(connect_timeout=3, retries=retries, **options)
     client = boto3.client(service, region_name=region, endpoint_url=endpoint_url, config=config)
     client.meta.events.register("provide-client-params", _note_place)
     client.meta.events.register("after-call", _add_place_to_error)
@@ -56,9 +55,9 @@ def _client(
 
 
 def _encode_batch(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
-    """botocore would spend a fifth of the function's time on this body, so it is left nothing to encode."""
+    """Encodes the request with msgspec, since botocore would spend a fifth of the function's time on it."""
     context["batch"] = msgspec.json.encode(params)
-    params.clear()
+    params.clear()  # Leaves botocore nothing to encode.
 
 
 def _use_encoded_batch(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
@@ -66,6 +65,7 @@ def _use_encoded_batch(params: dict[str, Any], context: dict[str, Any], **_: obj
 
 
 def _note_place(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+    """Remembers which resource a call is about, so that `describe_error` can name it."""
     name = next((params[key] for key in _NAMING_PARAMETERS if key in params), "AWS")
     key = params.get("Key") or params.get("Prefix", "")
     context["place"] = {"name": name, "place": f"s3://{name}/{key}" if "Bucket" in params else name}

@@ -8,7 +8,7 @@ from sluice.core.errors import SluiceError
 EXPECTED_ERRORS = (SluiceError, BotoCoreError, ClientError, OSError)
 
 _NOT_THERE = "does not exist; check the name, the account and the region, and that the stack is deployed"
-_MEANINGS = {
+_MESSAGES = {
     ("NoSuchBucket",): "the bucket {name} " + _NOT_THERE,
     ("QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue"): "the queue {name} " + _NOT_THERE,
     ("403", "AccessDenied", "AccessDeniedException"): (
@@ -22,16 +22,15 @@ _MEANINGS = {
 
 
 def describe_error(error: Exception) -> str:
-    """An expected error, with its place and the way out, which the SDK's own messages lack."""
+    """Returns an error as one line, adding the place and the way out that the SDK's messages lack."""
     match error:
         case NoCredentialsError():
             return "no AWS credentials were found; log in, or set AWS_PROFILE"
         case NoRegionError():
             return "no AWS region is set; set `region` in the settings, or AWS_DEFAULT_REGION"
-        case ClientError(response={"Error": {"Code": code, **told}, "Place": dict(where)}):
-            usual = "{operation} on {place} failed ({code}): {message}"
-            meaning = next((meaning for codes, meaning in _MEANINGS.items() if code in codes), usual)
-            return meaning.format(
-                **where, operation=error.operation_name, code=code, message=told.get("Message")
-            )
+        case ClientError(response={"Error": {"Code": code, **details}, "Place": dict(place)}):
+            default = "{operation} on {place} failed ({code}): {message}"
+            text = next((text for codes, text in _MESSAGES.items() if code in codes), default)
+            operation, message = error.operation_name, details.get("Message")
+            return text.format(**place, operation=operation, code=code, message=message)
     return " ".join(str(error).splitlines())

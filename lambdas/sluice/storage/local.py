@@ -15,6 +15,8 @@ from sluice.storage.base import Conflict, Entry, Headers, NotFound, Source, Stor
 
 
 class LocalStore:
+    """A Store in a local folder. Writes are atomic, and an object's tag is the SHA-256 of its bytes."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
 
@@ -35,15 +37,15 @@ class LocalStore:
     def put(self, key: str, body: IO[bytes], headers: Headers | None = None) -> None:
         path = self.root / key
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+        temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
         try:
-            with draft.open("xb") as file:
+            with temporary.open("xb") as file:
                 shutil.copyfileobj(body, file)
                 file.flush()
                 os.fsync(file.fileno())  # A receipt must not reach the disk before its lines do.
-            draft.replace(path)
+            temporary.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
     def swap(self, key: str, data: bytes, tag: str | None) -> str:
         path = self.root / key
@@ -70,7 +72,7 @@ class LocalStore:
 
 
 def walk(path: Path, *, recursive: bool = True) -> Iterator[Path]:
-    """The file itself, or the files below a folder in name order."""
+    """Yields `path` if it is a file, or else the files below it in name order."""
     if path.is_file():
         yield path
     for child in _children(path):
@@ -92,7 +94,7 @@ def open_source(source: Source) -> IO[bytes]:
 
 
 def _children(path: Path) -> list[Path]:
-    """Hidden files are left out: they are drafts, ours or a copy tool's, or a desktop's notes."""
+    """Lists a folder, without hidden files: those are unfinished writes or copies, or desktop metadata."""
     return sorted(child for child in path.iterdir() if child.name[0] != ".") if path.is_dir() else []
 
 

@@ -17,17 +17,16 @@ def is_s3(location: str) -> bool:
 
 
 def url_of(location: str) -> str:
-    """As a source's URL spells it."""
+    """Returns a location as a source's URL has it: a local path is made absolute."""
     if is_s3(location):
         return location
     path = Path(location)
-    return str(
-        path.parent.resolve() / path.name if path.is_file() else path.resolve()
-    )  # A link keeps its name.
+    # Of a file, resolve only the folder, so that a symbolic link keeps its own name.
+    return str(path.parent.resolve() / path.name if path.is_file() else path.resolve())
 
 
 class Storage:
-    """Connects to S3 only when a URL asks for it, so that a local run needs no account."""
+    """Opens S3 URLs and local paths. It connects to S3 on first use, so a local run needs no account."""
 
     def __init__(self, connect: Callable[[], "S3Client"], encryption: Headers | None = None) -> None:
         self._connect, self._encryption = connect, encryption or {}
@@ -45,14 +44,14 @@ class Storage:
         return local.LocalStore(Path(location))
 
     def file(self, location: str) -> tuple[Store, str]:
-        """The folder that holds a file, and the file's name in it."""
+        """Returns the folder that holds a file, and the file's name in that folder."""
         folder, slash, name = location.rpartition("/")
         return self.folder(folder + slash), name
 
     def sources(
         self, location: str, skip: Callable[[str], str] = lambda key: key, *, recursive: bool = True
     ) -> Iterator[Source]:
-        """A file, or every file in a folder. `skip` may let an S3 listing jump ahead between pages."""
+        """Yields a file, or every file in a folder. `skip` lets an S3 listing jump ahead between pages."""
         if is_s3(location):
             return s3.sources(self._client, location, skip, recursive=recursive)
         return map(local.identify, local.walk(Path(url_of(location)), recursive=recursive))
@@ -64,5 +63,5 @@ class Storage:
         return s3.metadata(self._client, source) if is_s3(source.url) else {}
 
     def open(self, source: Source) -> IO[bytes]:
-        """Exactly that version's bytes, in a file that can be read twice."""
+        """Opens exactly this version of the source, as a seekable file."""
         return s3.open_source(self._client, source) if is_s3(source.url) else local.open_source(source)

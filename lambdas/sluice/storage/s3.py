@@ -1,4 +1,4 @@
-"""A bucket, or a folder in one."""
+"""Reading and writing S3 objects, and finding sources in S3."""
 
 import shutil
 from collections.abc import Callable, Iterator, Mapping
@@ -26,6 +26,8 @@ def split_url(url: str) -> tuple[str, str]:
 
 
 class S3Store:
+    """A Store in a bucket, or in a folder of a bucket."""
+
     def __init__(self, client: "S3Client", url: str, encryption: Headers) -> None:
         self.client, self.encryption = client, encryption
         self.bucket, folder = split_url(url)
@@ -35,12 +37,12 @@ class S3Store:
         return f"{S3_SCHEME}{self.bucket}/{self.root}{key}"
 
     def get(self, key: str) -> Stored:
-        with _meaning(_MISSING, NotFound(f"{self.url(key)} does not exist")):
+        with _translating(_MISSING, NotFound(f"{self.url(key)} does not exist")):
             reply = self.client.get_object(Bucket=self.bucket, Key=self.root + key)
         return Stored(reply["Body"].read(), reply["ETag"])
 
     def open(self, key: str) -> IO[bytes]:
-        with _meaning(_MISSING, NotFound(f"{self.url(key)} does not exist")):
+        with _translating(_MISSING, NotFound(f"{self.url(key)} does not exist")):
             return _download(self.client, Bucket=self.bucket, Key=self.root + key)
 
     def put(self, key: str, body: IO[bytes], headers: Headers | None = None) -> None:
@@ -60,10 +62,9 @@ class S3Store:
     def swap(self, key: str, data: bytes, tag: str | None) -> str:
         condition: dict[str, Any] = {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
         condition |= self.encryption
-        with _meaning(_MISSING | _MISMATCH, Conflict(f"{self.url(key)} was changed by someone else")):
-            return self.client.put_object(Bucket=self.bucket, Key=self.root + key, Body=data, **condition)[
-                "ETag"
-            ]
+        with _translating(_MISSING | _MISMATCH, Conflict(f"{self.url(key)} was changed by someone else")):
+            reply = self.client.put_object(Bucket=self.bucket, Key=self.root + key, Body=data, **condition)
+        return reply["ETag"]
 
     def delete(self, key: str) -> None:
         self.client.delete_object(Bucket=self.bucket, Key=self.root + key)
@@ -74,21 +75,18 @@ class S3Store:
 
     def folders(self, folder: str) -> list[str]:
         pages = _pages(self.client, Bucket=self.bucket, Prefix=self.root + folder, Delimiter="/")
-        return [
-            each["Prefix"].removeprefix(self.root)
-            for page in pages
-            for each in page.get("CommonPrefixes", [])
-        ]
+        prefixes = (each["Prefix"] for page in pages for each in page.get("CommonPrefixes", []))
+        return [prefix.removeprefix(self.root) for prefix in prefixes]
 
 
 def identify(client: "S3Client", url: str, etag: str | None = None, version: str | None = None) -> Source:
-    with _meaning(_MISSING | _MISMATCH, _gone(url)):
-        head = client.head_object(**_exactly(url, etag, version))
+    with _translating(_MISSING | _MISMATCH, _gone(url)):
+        head = client.head_object(**_pinned_request(url, etag, version))
     return _source(url, head, head["ContentLength"])
 
 
 def sources(client: "S3Client", url: str, skip: Callable[[str], str], *, recursive: bool) -> Iterator[Source]:
-    """The object at a URL if there is one, or else the objects in that folder."""
+    """Yields the object at a URL if there is one, or else the objects in that folder."""
     bucket, key = split_url(url)
     if key and not key.endswith("/"):
         try:
@@ -101,13 +99,13 @@ def sources(client: "S3Client", url: str, skip: Callable[[str], str], *, recursi
 
 
 def metadata(client: "S3Client", source: Source) -> dict[str, str]:
-    with _meaning(_MISSING | _MISMATCH, _gone(source.url)):
-        return client.head_object(**_exactly(source.url, source.etag, source.version))["Metadata"]
+    with _translating(_MISSING | _MISMATCH, _gone(source.url)):
+        return client.head_object(**_pinned_request(source.url, source.etag, source.version))["Metadata"]
 
 
 def open_source(client: "S3Client", source: Source) -> IO[bytes]:
-    with _meaning(_MISSING | _MISMATCH, _gone(source.url)):
-        return _download(client, **_exactly(source.url, source.etag, source.version))
+    with _translating(_MISSING | _MISMATCH, _gone(source.url)):
+        return _download(client, **_pinned_request(source.url, source.etag, source.version))
 
 
 def _download(client: "S3Client", **request: Any) -> IO[bytes]:
@@ -128,15 +126,15 @@ def _listing(
 ) -> Iterator[Mapping[str, Any]]:
     options = {} if recursive else {"Delimiter": "/"}
     for page in _pages(client, skip, Bucket=bucket, Prefix=prefix, **options):
-        yield from (
-            item for item in page.get("Contents", []) if item["Size"] or not item["Key"].endswith("/")
-        )
+        for item in page.get("Contents", []):
+            if item["Size"] or not item["Key"].endswith("/"):  # Skip folder markers.
+                yield item
 
 
 def _pages(
     client: "S3Client", skip: Callable[[str], str] = lambda key: key, **request: Any
 ) -> Iterator[Mapping[str, Any]]:
-    """`skip` takes the last key of a page, and gives the key after which the listing goes on."""
+    """Yields a listing's pages. `skip` maps a page's last key to the key after which to continue."""
     start: dict[str, Any] = {}
     while True:
         yield (page := client.list_objects_v2(**request, **start))
@@ -147,7 +145,7 @@ def _pages(
         start = {"StartAfter": after} if jumps else {"ContinuationToken": page["NextContinuationToken"]}
 
 
-def _exactly(url: str, etag: str | None, version: str | None) -> dict[str, Any]:
+def _pinned_request(url: str, etag: str | None, version: str | None) -> dict[str, Any]:
     bucket, key = split_url(url)
     pin = {"VersionId": version} if version else {"IfMatch": f'"{etag}"'} if etag else {}
     return {"Bucket": bucket, "Key": key, **pin}
@@ -169,10 +167,11 @@ def _gone(url: str) -> NotFound:
 
 
 @contextmanager
-def _meaning(codes: set[str], meaning: Exception) -> Iterator[None]:
+def _translating(codes: set[str], replacement: Exception) -> Iterator[None]:
+    """Raises `replacement` in place of an S3 error that has one of these codes."""
     try:
         yield
     except ClientError as error:
         if error.response["Error"]["Code"] in codes:
-            raise meaning from None
+            raise replacement from None
         raise
