@@ -28,7 +28,7 @@ __all__ = [
     "whitelist_file",
 ]
 
-# How the stack hands a function its settings. What may not fit in Lambda's 4 KB of variables is a file.
+# How the stack passes settings to a function: in variables, or in files if they might exceed Lambda's 4 KB.
 SETTINGS_VARIABLE = "SLUICE_SETTINGS"
 ROLE_VARIABLE = "SLUICE_ROLE"
 DESCRIPTORS_FILE = "schema.binpb"

@@ -1,4 +1,4 @@
-"""Reading what is in `conf/`."""
+"""Reading the settings files in `conf/`."""
 
 import re
 import tomllib
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sluice.config.sections import SettingsError
 from sluice.config.settings import DEFAULT_PREFIX, Settings
 
-# msgspec quotes the pattern that a value failed. These say it in words, by a part of the pattern.
+# msgspec's errors quote the regex that a value failed. This maps a fragment of each regex to plain words.
 _EXPECTED = {
     ":iam:": "the ARN of a role, such as arn:aws:iam::111122223333:role/name",
     ":kms:": "the ARN of a key, not of an alias, such as arn:aws:kms:us-east-1:111122223333:key/ID",
@@ -45,23 +45,19 @@ def load_settings(path: Path, env: str | None = None) -> Settings:
         proto=settings.schema.proto and str(path.parent / settings.schema.proto),
         proto_path=tuple(str(path.parent / folder) for folder in settings.schema.proto_path),
     )
-    routes = (
-        replace(route, rules=route.rules and str(path.parent / route.rules)) for route in settings.routes
-    )
+    routes = (replace(each, rules=each.rules and str(path.parent / each.rules)) for each in settings.routes)
     return replace(settings, schema=schema, routes=tuple(routes))
 
 
 def whitelist_file(settings: Settings, conf: Path) -> Path:
-    """The environment's whitelist in the checkout. It need not be renamed along with `name_prefix`."""
-    own, default = (
-        conf / Path(replace(settings, name_prefix=prefix).whitelist_key).name
-        for prefix in (settings.name_prefix, DEFAULT_PREFIX)
-    )
+    """Returns the whitelist's path in `conf/`. A file with the default `name_prefix` is the fallback."""
+    own = conf / Path(settings.whitelist_key).name
+    default = conf / Path(replace(settings, name_prefix=DEFAULT_PREFIX).whitelist_key).name
     return default if default.exists() and not own.exists() else own
 
 
 def _in_utc(start: date) -> datetime:
-    """As on the command line, a time without an offset is in UTC."""
+    """Converts to UTC. As on the command line, a time without an offset is already in UTC."""
     start = start if isinstance(start, datetime) else datetime.combine(start, time())
     return start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC)
 

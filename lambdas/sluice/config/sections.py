@@ -1,4 +1,4 @@
-"""The tables of a settings file."""
+"""The sections (TOML tables) of a settings file. docs/settings.md describes every key."""
 
 import math
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 Raw = Literal["unknown-fields", "always", "never"]
 Parser = Literal["json", "json.Records", "cloudfront", "csv", "protobuf"]
 
-# Much of this goes into policies, so no pattern lets in a wildcard or a variable of IAM's.
+# Many settings end up in IAM policies, so no pattern allows a wildcard or a policy variable.
 NAME_PART = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?\Z"
 _FOLDER = r"([A-Za-z0-9_=-][A-Za-z0-9._=-]*/)*[A-Za-z0-9_=-][A-Za-z0-9._=-]*/?"
 _ARN = "arn:aws[a-z-]*"
@@ -35,24 +35,27 @@ _Principal = Annotated[
     str, Meta(pattern=rf"^{_ARN}:iam::[0-9]{{12}}:(root|(role|user)/[A-Za-z0-9_+=,.@/-]+)\Z")
 ]
 
-_DAYS_IN_A_QUEUE = 14
+_MAX_QUEUE_DAYS = 14
 _LOG_YEARS = (365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653)
 _LOG_DAYS = (1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, *_LOG_YEARS)
 
 
 class SettingsError(SluiceError):
-    pass
+    """A settings file is missing, or a setting is invalid."""
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The base of every group of settings: immutable, and refusing unknown keys."""
+
     def chosen(self) -> dict[str, object]:
-        """What differs from the defaults. A digest of this outlasts the addition of a setting."""
-        return {
-            each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default
-        }
+        """Returns the settings that differ from their defaults, so adding a setting changes no digest."""
+        defaults = {each.name: each.default for each in fields(self)}
+        return {name: value for name in defaults if (value := getattr(self, name)) != defaults[name]}
 
 
 class SchemaSettings(Section, frozen=True):
+    """`[schema]`: how to decode records, and which fields hold the tenant, landscape and time."""
+
     proto: str | None = None  # None stands for the example schema.
     proto_path: tuple[str, ...] = ()
     message: str | None = None
@@ -72,6 +75,8 @@ class SchemaSettings(Section, frozen=True):
 
 
 class FunctionSettings(Section, frozen=True):
+    """`[function]`: the Lambda functions' memory, timeout and concurrency."""
+
     memory_mb: Annotated[int, Meta(ge=256, le=10240)] = 1280
     timeout_seconds: Annotated[int, Meta(ge=120, le=900)] = 300
     max_concurrency: Annotated[int, Meta(ge=2, le=1000)] = 5
@@ -79,18 +84,22 @@ class FunctionSettings(Section, frozen=True):
 
 
 class FirehoseSettings(Section, frozen=True):
+    """`[firehose]`: how much the stream buffers before it writes an object."""
+
     buffer_seconds: Annotated[int, Meta(ge=60, le=900)] = 300
     buffer_mb: Annotated[int, Meta(ge=64, le=128)] = 128
 
 
 class BucketSettings(Section, frozen=True):
-    """Buckets that exist already, in place of those that the stack would make."""
+    """`[buckets]`: existing buckets to use in place of those that the stack would make."""
 
     central: _Bucket | None = None
     environment: _Bucket | None = None
 
 
 class RetentionSettings(Section, frozen=True):
+    """`[retention]`: how many days each kind of data is kept. None means forever."""
+
     sources_days: _Days | None = None
     integrated_days: _Days | None = None
     quarantine_days: _Days | None = None
@@ -107,15 +116,17 @@ class RetentionSettings(Section, frozen=True):
                 "receipts would expire before their sources, which would then be delivered twice; "
                 "set `sources_days` to no more than `receipts_days`"
             )
-        if self.sources_days and self.sources_days <= _DAYS_IN_A_QUEUE:
+        if self.sources_days and self.sources_days <= _MAX_QUEUE_DAYS:
             raise ValueError(
-                f"a file can wait {_DAYS_IN_A_QUEUE} days to be read; raise `sources_days` above that"
+                f"a file can wait {_MAX_QUEUE_DAYS} days to be read; raise `sources_days` above that"
             )
         if self.logs_days not in _LOG_DAYS:
             raise ValueError(f"CloudWatch keeps logs only for these `logs_days`: {str(_LOG_DAYS)[1:-1]}")
 
 
 class AlarmSettings(Section, frozen=True):
+    """`[alarms]`: where alarms are sent, and their thresholds."""
+
     topic: Annotated[str, Meta(pattern=rf"^{_ARN}:sns:[a-z0-9-]+:[0-9]{{12}}:[\w-]+\Z")] | None = None
     emails: tuple[Annotated[str, Meta(pattern=r"^[^@\s]+@[^@\s]+\Z")], ...] = ()
     queue_age_minutes: Annotated[int, Meta(ge=1, le=10_000)] = 30
@@ -123,6 +134,8 @@ class AlarmSettings(Section, frozen=True):
 
 
 class ProducerSettings(Section, frozen=True):
+    """`[[producers]]`: a role that may write sources, and which tenants its account may send."""
+
     role: _Principal
     tenants: Annotated[tuple[_Name, ...], Meta(min_length=1)] | None = None
 
@@ -132,16 +145,20 @@ class ProducerSettings(Section, frozen=True):
 
 
 class ReaderSettings(Section, frozen=True):
+    """`[[readers]]`: a principal that may read one tenant's folder."""
+
     principal: _Principal
     tenant: _Name
 
 
 class RouteSettings(Section, frozen=True, kw_only=True):
+    """`[[routes]]`: one deployed use of the generic router, or of ingest if it has `rules`."""
+
     name: Annotated[str, Meta(pattern=NAME_PART)]
     source: Annotated[str, Meta(pattern=rf"^{_FOLDER}\Z")]
     destination: Annotated[str, Meta(pattern=rf"^(s3://[a-z0-9.-]+(/|/{_FOLDER})?|{_FOLDER})\Z")] = TABLES
     template: str = ""
-    rules: str | None = None  # A folder of Rego rules, in place of all that follows.
+    rules: str | None = None  # A folder of Rego rules, in place of all the settings below.
     format: Parser = "json"
     to_json: bool = False
     gzip: bool = True
@@ -159,9 +176,8 @@ class RouteSettings(Section, frozen=True, kw_only=True):
         if self.rules and (others := sorted(self.chosen().keys() - {"name", "source", "rules"})):
             raise ValueError(f"route {self.name} has rules, so it takes no `{others[0]}`")
         if not self.rules and self.destination == TABLES:
-            raise ValueError(
-                f"route {self.name} needs `rules`, or a `template` and a `destination` of its own"
-            )
+            needed = "`rules`, or a `template` and a `destination` of its own"
+            raise ValueError(f"route {self.name} needs {needed}")
 
     @property
     def own_folder(self) -> str:

@@ -23,13 +23,15 @@ from sluice.config.sections import (
 )
 from sluice.tenants.producers import ProducerPermissions
 
-Role = Literal["filter", "backfill", "verify", "route"]  # A route's function is given that route alone.
+Role = Literal["filter", "backfill", "verify", "route"]  # What a deployed function does.
 
 DEFAULT_PREFIX = "wap-audit"
 MB_PER_CORE = 1769  # Lambda gives a function CPU in proportion to its memory.
 
 
 class Settings(Section, frozen=True):
+    """All the settings of one environment, as `conf/NAME.toml` gives them."""
+
     env: Annotated[str, Meta(pattern=NAME_PART)] = "local"
     mode: Literal["firehose", "router"] = "firehose"
     name_prefix: Annotated[str, Meta(pattern=NAME_PART)] = DEFAULT_PREFIX
@@ -50,10 +52,9 @@ class Settings(Section, frozen=True):
     routes: tuple[RouteSettings, ...] = ()
 
     def __post_init__(self) -> None:
-        names = [
-            self.function_name("filter"),
-            *(self.alone(route).function_name("route") for route in self.routes[1:]),
-        ]
+        names = [self.function_name("filter")]
+        # Not `alone` for the first route: it builds a Settings, which would run this check without end.
+        names += [self.alone(route).function_name("route") for route in self.routes[1:]]
         names += [self.function_name("route")] if self.routes else []
         if len(longest := max(names, key=len)) > 64:
             raise ValueError(f"{longest} is over Lambda's 64 characters; shorten one of its parts")
@@ -61,9 +62,8 @@ class Settings(Section, frozen=True):
             raise ValueError("two routes have the same name")
         for producer in self.producers:
             if not producer.tenants and producer.account in self.producer_permissions.tenants:
-                raise ValueError(
-                    f"a file's name tells only its account, so give {producer.role} `tenants` too"
-                )
+                reason = "a file's name tells only its account"
+                raise ValueError(f"{reason}, so give {producer.role} `tenants` too")
         for arn in filter(None, (self.kms_key, self.alarms.topic)):
             if self.region not in (None, arn.split(":")[3]):
                 raise ValueError(f"{arn} must be in the stack's region, {self.region}")
@@ -76,7 +76,7 @@ class Settings(Section, frozen=True):
 
     @property
     def encryption(self) -> dict[str, object]:
-        """Asked for in each write, since a bucket that the stack did not make may have another default."""
+        """The encryption arguments for every write, since an existing bucket may have another default."""
         by_key = {"ServerSideEncryption": "aws:kms", "SSEKMSKeyId": self.kms_key, "BucketKeyEnabled": True}
         return dict(by_key) if self.kms_key else {}
 
@@ -87,7 +87,7 @@ class Settings(Section, frozen=True):
         return self.name(f"lambda-{self.purpose(role)}")
 
     def memory_mb(self, role: Role) -> int:
-        """Work that cannot resume in the middle of a file gets a whole core, to end within its timeout."""
+        """Returns a role's memory. Roles that cannot resume mid-source get a whole core, to end in time."""
         return self.function.memory_mb if role == "filter" else max(self.function.memory_mb, MB_PER_CORE)
 
     def queue_name(self, role: Role) -> str:
@@ -99,7 +99,7 @@ class Settings(Section, frozen=True):
         return "tenant-filter" if role == "filter" else role
 
     def alone(self, route: RouteSettings) -> "Settings":
-        """The settings of that route's function."""
+        """Returns the settings for a route's function, which hold that route and no other."""
         return replace(self, routes=(route,))
 
     def source_url(self, route: RouteSettings) -> str:
@@ -130,7 +130,7 @@ class Settings(Section, frozen=True):
         return f"{self.name_prefix}_{self.env}".replace("-", "_")
 
     def dataset_database(self, dataset: str) -> str:
-        return f"{self.database}__{dataset}"  # Two underscores, so that dev's never match dev-2's.
+        return f"{self.database}__{dataset}"  # With one _, dev's wildcard would match dev-2's databases.
 
     @property
     def queues(self) -> list[str]:
