@@ -24,8 +24,8 @@ from sluice.formats.protobuf.schema import Schema
 from sluice.storage import NotFound
 
 _ADVISED = ("message", "framing", "tenant_field", "landscape_field", "time_field", "time_unit")
-_ROWS = 30
-_OTHERS = 3
+_MAX_ROWS = 30
+_MAX_ALTERNATIVES = 3
 
 
 @click.command()
@@ -46,8 +46,8 @@ def inspect(file: str, records: bool, limit: int | None, **flags: Any) -> None:
       sluice inspect a.gz --proto proto/audit.proto --records --limit 3
     """
     setup = Setup.of(**flags)
-    files = replace(setup.settings.schema, **setup.schema_flags)
-    descriptors, _ = load_descriptors(files)
+    configured = replace(setup.settings.schema, **setup.schema_flags)
+    descriptors, _ = load_descriptors(configured)
     if not (source := next((each for each in setup.storage.sources(file) if each.size), None)):
         raise NotFound(f"there is nothing at {file}, or it is empty")
     with setup.storage.open(source.unversioned()) as opened:
@@ -63,7 +63,7 @@ def inspect(file: str, records: bool, limit: int | None, **flags: Any) -> None:
         tally, reason = Tally(), None
         if advice.is_whole:
             tally, reason = adviser.count_pairs(content, source, Schema(descriptors, advice.settings))
-    settings = {"proto": files.proto, "proto_path": list(files.proto_path)}
+    settings = {"proto": configured.proto, "proto_path": list(configured.proto_path)}
     settings |= {name: getattr(advice.settings, name) for name in _ADVISED}
     settings = {name: value for name, value in settings.items() if value or value == ""}
     if setup.as_json:
@@ -97,16 +97,15 @@ def _print_advice(advice: adviser.Advice) -> None:
         f"record(s), {fit.unknown:,} with fields that it lacks"
     )
     if advice.rivals:
-        rivals = ", ".join(
-            f"{each.descriptor.full_name} ({each.framing})" for each in advice.rivals[:_OTHERS]
-        )
+        shown = advice.rivals[:_MAX_ALTERNATIVES]
+        rivals = ", ".join(f"{each.descriptor.full_name} ({each.framing})" for each in shown)
         say(f"           As well: {rivals}. Ask the producer, or compare them with --message and --records")
     chosen = (settings.tenant_field, settings.landscape_field, settings.time_field)
     for role, path, candidates in zip(advice.roles._fields, chosen, advice.roles, strict=True):
         own = next((_described(each) for each in candidates if each.path == path), path or "none stands out")
         say(f"{role.title():11}{own}")
         others = [each for each in candidates if each.path not in chosen and (each.is_likely or not path)]
-        for other in others[: _OTHERS if path else _ROWS]:
+        for other in others[: _MAX_ALTERNATIVES if path else _MAX_ROWS]:
             say(f"           or {_described(other)}")
 
 
@@ -117,7 +116,7 @@ def _described(candidate: adviser.Candidate) -> str:
 
 def _print_pairs(tally: Tally, reason: str | None) -> None:
     if tally.dropped:
-        rows = [(pair, [count]) for pair, count in Counter(tally.dropped).most_common(_ROWS)]
+        rows = [(pair, [count]) for pair, count in Counter(tally.dropped).most_common(_MAX_ROWS)]
         if others := tally.total_dropped - sum(count for _, (count,) in rows):
             rows.append(("(other pairs)", [others]))
         say("")
@@ -127,9 +126,9 @@ def _print_pairs(tally: Tally, reason: str | None) -> None:
 
 
 def _print_settings(settings: dict[str, Any]) -> None:
-    def from_conf(name: str, value: Any) -> Any:
+    def relative_to_conf(name: str, value: Any) -> Any:
         if isinstance(value, list):
-            return [from_conf(name, each) for each in value]
+            return [relative_to_conf(name, each) for each in value]
         return os.path.relpath(value, "conf") if name.startswith("proto") else value
 
     flags = [
@@ -141,20 +140,18 @@ def _print_settings(settings: dict[str, Any]) -> None:
     say("# For conf/NAME.toml. This is advice: check it with the producer's owner.")
     say("[schema]")
     for name, value in settings.items():
-        say(f"{name} = {json.dumps(from_conf(name, value), ensure_ascii=False)}")
+        say(f"{name} = {json.dumps(relative_to_conf(name, value), ensure_ascii=False)}")
     say(f"# As flags: {' '.join(flags)}")
 
 
 def _as_dict(advice: adviser.Advice, tally: Tally) -> dict[str, object]:
-    fit = advice.fit
+    fit, roles = advice.fit, advice.roles._asdict()
     return {
         "sampled": fit.sampled,
         "decoded": len(fit.messages),
         "unknown_fields": fit.unknown,
         "rivals": [{"message": each.descriptor.full_name, "framing": each.framing} for each in advice.rivals],
-        "candidates": {
-            role: [each._asdict() for each in all] for role, all in advice.roles._asdict().items()
-        },
+        "candidates": {role: [each._asdict() for each in candidates] for role, candidates in roles.items()},
         "pairs": dict(sorted(tally.dropped.items())),
         "quarantined": tally.quarantined,
     }

@@ -39,12 +39,8 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 settings = _all_of(
-    click.option(
-        "--env", metavar="NAME", help="Take every default from conf/NAME.toml, the buckets included."
-    ),
-    click.option(
-        "--config", type=click.Path(path_type=Path), metavar="FILE", help="The same, from this file."
-    ),
+    click.option("--env", metavar="NAME", help="Take every default from conf/NAME.toml, including buckets."),
+    click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="Like --env, from FILE."),
 )
 
 environment = _all_of(
@@ -56,18 +52,14 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 
 schema = _all_of(
     click.option("--proto", metavar="FILE", help="A .proto file or descriptor set.  [default: the example]"),
-    click.option(
-        "--proto-path", metavar="DIR", multiple=True, help="A further folder to look for imports in."
-    ),
-    click.option("--message", metavar="FULL.NAME", help="The message that a record is."),
+    click.option("--proto-path", metavar="DIR", multiple=True, help="Another folder to search for imports."),
+    click.option("--message", metavar="FULL.NAME", help="The records' message type."),
     click.option("--tenant-field", metavar="PATH", help="[default: tenant]"),
     click.option("--landscape-field", metavar="PATH", help="[default: landscape]"),
     click.option(
         "--time-field", metavar="PATH", help="Picks the hour.  [default with --proto: arrival time]"
     ),
-    click.option(
-        "--time-unit", type=click.Choice(get_args(TimeUnit), False), help="Of an integer time field."
-    ),
+    click.option("--time-unit", type=click.Choice(get_args(TimeUnit), False), help="For an integer time."),
     click.option("--framing", type=click.Choice(get_args(Framing), False), help="[default: varint]"),
     click.option("--raw", type=click.Choice(get_args(Raw), False), help="When a line gets _raw."),
 )
@@ -80,14 +72,10 @@ pipeline = _all_of(
         "--from", "start", type=_Time(), help="Only sources that arrived at or after this (UTC by default)."
     ),
     click.option("--to", "end", type=_Time(), help="Only sources that arrived before this."),
-    click.option(
-        "--all-folders", is_flag=True, help="Also list S3 folders that are dated outside the range."
-    ),
+    click.option("--all-folders", is_flag=True, help="Also list S3 folders dated outside --from and --to."),
     schema,
     click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Files to work on at once."),
     as_json,
 )
 
-remote = click.option(
-    "--remote", is_flag=True, help="Queue the work for the environment's backfill function."
-)
+remote = click.option("--remote", is_flag=True, help="Queue the work for the deployed backfill function.")

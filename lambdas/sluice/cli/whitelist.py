@@ -53,7 +53,7 @@ def show(**flags: Any) -> None:
 @click.argument("file", required=False)
 @options.environment
 def diff(file: str | None, **flags: Any) -> None:
-    """Show who FILE would add and remove. FILE defaults to the environment's CSV in conf/.
+    """Show the pairs that FILE would add and remove. FILE defaults to the environment's CSV in conf/.
 
     \b
     Example:
