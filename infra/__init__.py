@@ -1,3 +1,3 @@
 """The CDK stack. It imports the package; the package never imports it."""
 
-import sluice  # noqa: F401 (it serves this package's old names too)
+import sluice  # noqa: F401 (importing it makes this package's old names importable)

@@ -24,12 +24,12 @@ def acknowledge(stack: Stack) -> None:
 
 
 def acknowledge_families(role: IConstruct, resources: list[str]) -> None:
-    """A wildcard is in order only at the end of a folder, or of an environment's database names."""
+    """Accepts a wildcard only where it ends a folder, or the prefix of an environment's databases."""
     for resource in resources:
         if resource.endswith(("/*", "__*")):
-            spelled = re.sub(r"\$\{Token\[AWS\.(\w+)\.\d+\]\}", r"<AWS::\1>", resource)
+            nag_name = re.sub(r"\$\{Token\[AWS\.(\w+)\.\d+\]\}", r"<AWS::\1>", resource)
             reason = "The names of objects and tables are made at run time, below this role's own prefix."
-            _acknowledge(role, f"IAM5[Resource::{spelled}]", reason)
+            _acknowledge(role, f"IAM5[Resource::{nag_name}]", reason)
 
 
 def _acknowledge(scope: IConstruct, rule: str, reason: str) -> None:

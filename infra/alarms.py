@@ -1,4 +1,4 @@
-"""The alarms, and the topic that they tell. docs/runbook.md has an entry for each kind."""
+"""The CloudWatch alarms. docs/runbook.md has an entry for each kind."""
 
 from collections.abc import Sequence
 
@@ -22,6 +22,8 @@ _BUFFERS_UNTIL_STALE = 3
 
 
 class Alarms(Construct):
+    """The stack's alarms, and the SNS topic that they notify."""
+
     def __init__(self, scope: Construct, id: str, settings: Settings) -> None:
         super().__init__(scope, id)
         self._settings = settings
@@ -32,9 +34,8 @@ class Alarms(Construct):
             self.topic.add_subscription(subscriptions.EmailSubscription(address))
 
     def on_verifier(self, verifier: Function) -> None:
-        failed, missed = (
-            metrics.emitted(verifier, name, "Maximum", _HOUR) for name in ("HoursFailed", "HoursUnverified")
-        )
+        failed = metrics.emitted(verifier, "HoursFailed", "Maximum", _HOUR)
+        missed = metrics.emitted(verifier, "HoursUnverified", "Maximum", _HOUR)
         self._add("verification-failed", failed, missing=TreatMissingData.IGNORE)
         self._add("verification-missed", missed, periods=2, missing=TreatMissingData.BREACHING)
         self._add_errors(verifier)
@@ -61,7 +62,7 @@ class Alarms(Construct):
         self._add("partition-cap", metrics.over_partition_cap(stream))
 
     def _add_errors(self, function: Function) -> None:
-        """Lambda dates an error by its invocation's start, so a timeout is already 15 minutes old."""
+        """Looks back five periods: Lambda dates an error by its invocation's start, up to 15 minutes ago."""
         self._add("function-errors", metrics.errors(function), of=function, periods=5, breaches=1)
 
     def _add(
@@ -92,7 +93,7 @@ class Alarms(Construct):
 
     def _new_topic(self) -> sns.ITopic:
         topic = sns.Topic(self, "Topic", topic_name=self._settings.name("alarms"), enforce_ssl=True)
-        topic.add_to_resource_policy(  # The statement on TLS replaces the default policy, which allowed this.
+        topic.add_to_resource_policy(  # enforce_ssl replaces the default policy, which allowed this.
             iam.PolicyStatement(
                 principals=[iam.ServicePrincipal("cloudwatch.amazonaws.com")],
                 actions=["sns:Publish"],

@@ -1,4 +1,4 @@
-"""The audit table's columns, from the protobuf descriptor. Each type is true to the delivered JSON."""
+"""The audit table's columns, from the protobuf descriptor. Each type matches the delivered JSON."""
 
 from collections.abc import Collection
 from itertools import takewhile
@@ -9,9 +9,9 @@ from sluice.formats.protobuf.convert import GOOGLE
 from sluice.formats.protobuf.fields import SchemaError
 from sluice.ingest.tables.columns import free_name
 
-# Below these, a message is one string of JSON.
+# A message nested beyond these limits becomes one string column that holds its JSON.
 MAX_DEPTH = 8
-MAX_RECURSION = 2  # Times that one message type stands on a path.
+MAX_RECURSION = 2  # How often one message type may occur on a path.
 
 _MAX_TYPE_CHARACTERS = 100_000  # Glue takes 131,072 for a column, and the template 1 MB in all.
 _ADDED = {"_id": "string", "_time": "timestamp", "_raw": "string"}
@@ -26,11 +26,13 @@ _SCALARS = {
 
 
 class AuditColumns:
+    """A message's Glue column `types`, as deep as Glue can hold, and the `serde` parameters to read them."""
+
     def __init__(self, message: Descriptor, partition_keys: Collection[str]) -> None:
         self._names = {key: key for key in _ADDED}  # From a JSON key to its column, at any depth.
         self._reserved = {f"record_{key}" for key in partition_keys}
-        deepening = (self._columns(message, depth) for depth in range(1, MAX_DEPTH + 1))
-        fitting = list(takewhile(lambda columns: len(str(columns)) <= _MAX_TYPE_CHARACTERS, deepening))
+        by_depth = (self._columns(message, depth) for depth in range(1, MAX_DEPTH + 1))
+        fitting = list(takewhile(lambda columns: len(str(columns)) <= _MAX_TYPE_CHARACTERS, by_depth))
         if not fitting:
             raise SchemaError(f"{message.full_name} has more fields than a Glue table can hold")
         renamed = {name: f"record_{name}" for name in fitting[-1] if name in partition_keys}
@@ -46,23 +48,24 @@ class AuditColumns:
         return {self._name(field.name): self._type(field, depth, path) for field in message.fields}
 
     def _name(self, key: str) -> str:
-        """The SerDe's mappings hold at every depth, so each spelling needs a column name of its own."""
+        """Returns a JSON key's column name, unique at every depth because SerDe mappings are global."""
         if key not in self._names:
             self._names[key] = free_name(key, {*self._names.values(), *self._reserved}).lower()
         return self._names[key]
 
     def _type(self, field: FieldDescriptor, depth: int, path: tuple[str, ...]) -> str:
         if field.message_type and field.message_type.GetOptions().map_entry:
-            return f"map<string,{self._single(field.message_type.fields_by_name['value'], depth, path)}>"
-        single = self._single(field, depth, path)
-        return f"array<{single}>" if field.is_repeated else single
+            value = field.message_type.fields_by_name["value"]
+            return f"map<string,{self._element_type(value, depth, path)}>"
+        element = self._element_type(field, depth, path)
+        return f"array<{element}>" if field.is_repeated else element
 
-    def _single(self, field: FieldDescriptor, depth: int, path: tuple[str, ...]) -> str:
+    def _element_type(self, field: FieldDescriptor, depth: int, path: tuple[str, ...]) -> str:
         if not (message := field.message_type):
             return _SCALARS.get(field.cpp_type, "string")
         if message.full_name.startswith(GOOGLE):
             is_wrapper = message.file.name == "google/protobuf/wrappers.proto"
-            return self._single(message.fields[0], depth, path) if is_wrapper else "string"
+            return self._element_type(message.fields[0], depth, path) if is_wrapper else "string"
         if not message.fields or len(path) == depth or path.count(message.full_name) == MAX_RECURSION:
             return "string"
         inside = ",".join(f"{name}:{kind}" for name, kind in self._columns(message, depth, path).items())

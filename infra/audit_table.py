@@ -1,4 +1,4 @@
-"""The table over `integrated/`, and a workgroup with the queries that an auditor starts from."""
+"""Querying the delivered lines with Athena."""
 
 from aws_cdk import Aws
 from aws_cdk import aws_athena as athena
@@ -18,6 +18,8 @@ _ONE_DAY = "tenant = ? AND landscape = ? AND year = ? AND month = ? AND day = ?"
 
 
 class AuditTable(Construct):
+    """The Glue table over `integrated/`, and an Athena workgroup with starter queries for auditors."""
+
     def __init__(self, scope: Construct, id: str, settings: Settings, messages: Messages) -> None:
         super().__init__(scope, id)
         columns = AuditColumns(messages.message_class.DESCRIPTOR, layout.PARTS)

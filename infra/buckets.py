@@ -20,13 +20,14 @@ class Bucket(Construct):
     def __init__(self, scope: Construct, id: str, name: str, partition: str, account: str) -> None:
         super().__init__(scope, id)
         self.name, self.partition, self.account = name, partition, account
-        # From the name, not the resource: the queue's policy must exist before the bucket that it names.
+        # Built from the name, since the queue's policy names the bucket but must be created before it.
         self.arn = f"arn:{partition}:s3:::{name}"
 
     def objects(self, *prefixes: str) -> list[str]:
         return [f"{self.arn}/{prefix}*" for prefix in prefixes]
 
     def govern(self, statements: list[iam.PolicyStatement], lifecycle: list[Rule]) -> None:
+        """Adds statements to the bucket's policy, and rules to its lifecycle."""
         raise NotImplementedError
 
     def notify(self, queue: sqs.Queue, *prefixes: str) -> None:
@@ -34,7 +35,7 @@ class Bucket(Construct):
 
 
 class AuditBucket(Bucket):
-    """Private, encrypted, TLS only, versioned, and kept when the stack is deleted."""
+    """A new bucket: private, encrypted, TLS only, versioned, and kept when the stack is deleted."""
 
     bucket: s3.Bucket
 
@@ -67,7 +68,7 @@ class AuditBucket(Bucket):
             )
 
     def notify(self, queue: sqs.Queue, *prefixes: str) -> None:
-        """Set on the bucket itself, where the CDK's own way would add a function that can change it."""
+        """Sets notifications on the bucket resource. The CDK's way adds a function that can change it."""
         queue.add_to_resource_policy(
             iam.PolicyStatement(
                 principals=[iam.ServicePrincipal("s3.amazonaws.com")],
@@ -90,4 +91,4 @@ class AuditBucket(Bucket):
         resource = self.bucket.node.default_child
         assert isinstance(resource, s3.CfnBucket)
         resource.add_property_override("NotificationConfiguration.QueueConfigurations", self._notifications)
-        resource.node.add_dependency(queue.node.find_child("Policy"))  # S3 tests that it may send.
+        resource.node.add_dependency(queue.node.find_child("Policy"))  # S3 checks that it may send.

@@ -40,7 +40,7 @@ def build_asset(
     rules: Path | None = None,
     producer_permissions: ProducerPermissions = UNRESTRICTED,
 ) -> Path:
-    """With no `platform` flags for pip, the asset runs on this machine instead."""
+    """Builds the Lambda code in `folder`. With no `platform` flags for pip, it is built for this machine."""
     lock = _ROOT / "requirements" / ("lambda-rego.txt" if rules else "lambda.txt")
     shutil.copytree(_libraries(lock, platform), folder, dirs_exist_ok=True)
     shutil.copytree(Path(sluice.__file__).parent, folder / "sluice", ignore=_NOT_FOR_LAMBDA)
@@ -54,24 +54,24 @@ def build_asset(
 
 
 def build_router_zip(path: Path) -> None:
-    """For a function deployed by other means, in place of s3-object-router's."""
+    """Builds a zip that replaces s3-object-router in a function that is deployed without this stack."""
     with TemporaryDirectory() as scratch:
         shutil.make_archive(str(path.with_suffix("")), "zip", build_asset(Path(scratch), b""))
 
 
 def _libraries(lock: Path, platform: Sequence[str]) -> Path:
-    """Installed once for each lock and platform. After that, synth needs no network."""
-    recipe = [lock.read_text(), platform or sys.version, sorted(_SERVICES)]
-    cached = _CACHE / hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]
+    """Returns a folder of installed libraries, cached by lock and platform so later synths run offline."""
+    cache_key = [lock.read_text(), platform or sys.version, sorted(_SERVICES)]
+    cached = _CACHE / hashlib.sha256(repr(cache_key).encode()).hexdigest()[:16]
     if not cached.exists():
         _CACHE.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=_CACHE) as scratch:
-            draft = Path(scratch, "libraries")
-            _install(lock, draft, platform)
+            staging = Path(scratch, "libraries")
+            _install(lock, staging, platform)
             if platform:
-                make_loadable(draft)
+                make_loadable(staging)
             if not cached.exists():  # Another synth may have been quicker.
-                draft.rename(cached)
+                staging.rename(cached)
     return cached
 
 
@@ -82,7 +82,7 @@ def _install(lock: Path, target: Path, platform: Sequence[str]) -> None:
     if result.returncode:
         raise SluiceError(f"pip could not install the function's libraries:\n{result.stderr[-2000:]}")
     models = [path for path in (target / "botocore" / "data").iterdir() if path.is_dir()]
-    # Scripts, and the records that list them, hold this machine's paths and would change the asset's hash.
+    # Scripts and the RECORD files that list them hold this machine's paths and would change the asset's hash.
     for unused in [*(path for path in models if path.name not in _SERVICES), *target.glob("bin")]:
         shutil.rmtree(unused)
     for record in target.glob("*.dist-info/RECORD"):

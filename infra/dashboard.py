@@ -1,4 +1,4 @@
-"""The one dashboard."""
+"""The CloudWatch dashboard."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,12 @@ from infra.function import Function
 from infra.worker import QueueFunction
 from sluice.config import Settings
 
+_MAX_ALARMS = 100  # The most that one status widget can show.
+
 
 class Dashboard(Construct):
+    """One dashboard with the state of the alarms, and graphs of records, queues, functions and Firehose."""
+
     def __init__(
         self,
         scope: Construct,
@@ -23,9 +27,10 @@ class Dashboard(Construct):
         workers: Sequence[QueueFunction],
         verifier: Function,
     ) -> None:
-        """The first two workers are the filter and the backfill."""
+        """`workers` must start with the filter function and then the backfill function."""
         super().__init__(scope, id)
-        (live, backfill, *_), stream = workers, settings.stream
+        live, backfill, *_ = workers
+        functions, stream = (*workers, verifier), settings.stream
 
         def records(function: Function, *kinds: str) -> list[cloudwatch.IMetric]:
             return [metrics.emitted(function, f"Records{kind}") for kind in kinds]
@@ -40,10 +45,8 @@ class Dashboard(Construct):
             "Messages waiting": [metrics.waiting(each.queue) for each in workers],
             "Oldest message": [metrics.age(each.queue) for each in workers],
             "Dead letters": [metrics.waiting(each.dead_letters) for each in workers],
-            "Failed attempts": [metrics.emitted(each, "Failures") for each in (*workers, verifier)],
-            "Longest run": [
-                each.function.metric_duration(statistic="Maximum") for each in (*workers, verifier)
-            ],
+            "Failed attempts": [metrics.emitted(each, "Failures") for each in functions],
+            "Longest run": [each.function.metric_duration(statistic="Maximum") for each in functions],
             "Hours not passed": [
                 metrics.emitted(verifier, name, "Maximum", Duration.hours(1))
                 for name in ("HoursFailed", "HoursUnverified")
@@ -59,7 +62,7 @@ class Dashboard(Construct):
             dashboard_name=settings.name("sluice"),
             default_interval=Duration.days(1),
             widgets=[
-                [cloudwatch.AlarmStatusWidget(alarms=alarms.all[:100], width=24, height=4)],  # Its limit.
+                [cloudwatch.AlarmStatusWidget(alarms=alarms.all[:_MAX_ALARMS], width=24, height=4)],
                 [cloudwatch.GraphWidget(title=title, left=lines, width=8) for title, lines in graphs.items()],
             ],
         )

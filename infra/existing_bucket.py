@@ -1,4 +1,4 @@
-"""A bucket that someone else made, and whose policy, lifecycle and notifications stay theirs."""
+"""Using a bucket that the stack did not make."""
 
 import json
 from pathlib import Path
@@ -18,19 +18,21 @@ from sluice.config import Settings
 
 
 class ExistingBucket(Bucket):
+    """A bucket whose policy, lifecycle and notifications stay under its owner's control."""
+
     def __init__(self, scope: Construct, id: str, name: str, settings: Settings) -> None:
-        # Its ARNs go into a file, where CloudFormation cannot fill anything in.
+        # The ARNs go into a plain file, where CloudFormation cannot resolve the partition or the account.
         partition = RegionInfo.get(settings.region or "us-east-1").partition or "aws"
         super().__init__(scope, id, name, partition, settings.account or "*")
         self.bucket = s3.Bucket.from_bucket_name(self, "Bucket", name)
 
     def govern(self, statements: list[iam.PolicyStatement], lifecycle: list[Rule]) -> None:
-        """A bucket has one policy and one lifecycle. To set ours would erase its owner's."""
+        """Writes the policy and lifecycle to a file for the owner. Setting them would erase the owner's."""
         stage = Stage.of(self)
         assert stage
         path = Path(stage.outdir, f"{Stack.of(self).stack_name}.bucket-additions.json")
         additions = {
-            "Version": "2012-10-17",  # Under the older one, IAM fills in no variables.
+            "Version": "2012-10-17",  # The older version has no policy variables.
             "Statement": Stack.of(self).resolve([each.to_statement_json() for each in statements]),
             "Rules": [rule.as_s3_takes_it() for rule in lifecycle],
         }
@@ -42,14 +44,8 @@ class ExistingBucket(Bucket):
         )
 
     def notify(self, queue: sqs.Queue, *prefixes: str) -> None:
-        """Through EventBridge, since S3 refuses a notification that overlaps one that is there."""
+        """Notifies through EventBridge, since S3 refuses a notification that overlaps an existing one."""
         self.bucket.enable_event_bridge_notification()
         detail = {"bucket": {"name": [self.name]}, "object": {"key": [{"prefix": each} for each in prefixes]}}
-        events.Rule(
-            queue,
-            "NewObjects",
-            event_pattern=events.EventPattern(
-                source=["aws.s3"], detail_type=["Object Created"], detail=detail
-            ),
-            targets=[targets.SqsQueue(queue)],
-        )
+        pattern = events.EventPattern(source=["aws.s3"], detail_type=["Object Created"], detail=detail)
+        events.Rule(queue, "NewObjects", event_pattern=pattern, targets=[targets.SqsQueue(queue)])

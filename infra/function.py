@@ -1,4 +1,4 @@
-"""A function with its role and its log group."""
+"""What all of the stack's Lambda functions share."""
 
 import msgspec
 from aws_cdk import Duration, RemovalPolicy, Size
@@ -11,12 +11,14 @@ from msgspec.structs import replace
 from infra.bundle import HANDLER, PYTHON_VERSION
 from sluice.config import ROLE_VARIABLE, SETTINGS_VARIABLE, Role, Settings, SettingsError
 
-_SCRATCH = Size.gibibytes(10)  # The largest source, and its lines.
+_SCRATCH = Size.gibibytes(10)  # Room in /tmp for the largest source and its lines.
 _LONGEST_TIMEOUT = 900  # For work that cannot resume in the middle of a file.
-_LONGEST_SETTINGS = 4000
+_MAX_SETTINGS_BYTES = 4000
 
 
 class Function(Construct):
+    """A Lambda function with its role and its log group."""
+
     def __init__(self, scope: Construct, id: str, settings: Settings, role: Role, code: lambda_.Code) -> None:
         super().__init__(scope, id)
         self.name, self.purpose = settings.function_name(role), settings.purpose(role)
@@ -36,17 +38,16 @@ class Function(Construct):
             memory_size=settings.memory_mb(role),
             ephemeral_storage_size=_SCRATCH,
             timeout=Duration.seconds(self.timeout),
-            environment={SETTINGS_VARIABLE: self._variable(settings, role), ROLE_VARIABLE: role},
+            environment={SETTINGS_VARIABLE: self._encoded_settings(settings, role), ROLE_VARIABLE: role},
         )
 
-    def _variable(self, settings: Settings, role: Role) -> str:
-        """Without the lists that only the stack reads."""
+    def _encoded_settings(self, settings: Settings, role: Role) -> str:
+        """Returns the settings as JSON for the function, without the parts that it does not read."""
         routes, alarms = settings.routes if role == "route" else (), Settings().alarms
         needed = replace(settings, tags=None, alarms=alarms, producers=(), readers=(), routes=routes)
-        if len(encoded := msgspec.json.encode(needed)) > _LONGEST_SETTINGS:
-            raise SettingsError(
-                f"the settings of {self.name} do not fit in Lambda's 4 KB of variables; shorten them"
-            )
+        if len(encoded := msgspec.json.encode(needed)) > _MAX_SETTINGS_BYTES:
+            problem = f"the settings of {self.name} do not fit in Lambda's 4 KB of variables"
+            raise SettingsError(f"{problem}; shorten them")
         return encoded.decode()
 
 
@@ -54,5 +55,5 @@ def log_group(scope: Construct, settings: Settings, name: str | None = None) -> 
     group = logs.LogGroup(scope, "Logs", log_group_name=name, removal_policy=RemovalPolicy.DESTROY)
     resource = group.node.default_child
     assert isinstance(resource, logs.CfnLogGroup)
-    resource.retention_in_days = settings.retention.logs_days  # The construct takes no number.
+    resource.retention_in_days = settings.retention.logs_days  # LogGroup takes only an enum.
     return group

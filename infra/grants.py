@@ -19,36 +19,37 @@ from sluice.core import layout
 from sluice.core.layout import ERRORS, INTEGRATED, QUARANTINE, RECEIPTS, REPORTS, SOURCES, TABLES
 
 _OWN_ACCOUNT = "${aws:PrincipalAccount}"  # IAM fills it in, so one statement serves every producer.
-_LONGEST_POLICY = 20_000  # Of S3's 20 KB. It is measured with spaces and the CDK's tokens, so it errs high.
+_MAX_POLICY_SIZE = 20_000  # S3 allows 20 KB. Our measure counts spaces and CDK tokens, so it errs high.
 _DENY = iam.Effect.DENY
 
 
 @dataclass(frozen=True)
 class Grants:
+    """Gives each of the stack's roles its permissions, and builds the central bucket's policy."""
+
     settings: Settings
     central: Bucket
     environment: Bucket
 
     def to_seed(self, seed: WhitelistSeed) -> None:
         _allow(seed.role, ["s3:PutObject"], [self._whitelist])
-        self._use_key(seed.role)
+        self._allow_key(seed.role)
         seed.logs.grant_write(seed.role)
 
     def to_filter(self, worker: QueueFunction, stream: IntegratedStream | None) -> None:
-        """It can add to what is delivered, but cannot read or delete it."""
-        self._work(
-            worker, [SOURCES, ERRORS, RECEIPTS], self.central.objects(INTEGRATED, QUARANTINE, RECEIPTS)
-        )
+        """The filter may add to what is delivered, but may not read or delete it."""
+        writes = self.central.objects(INTEGRATED, QUARANTINE, RECEIPTS)
+        self._allow_queue_work(worker, [SOURCES, ERRORS, RECEIPTS], writes)
         if stream:
             _allow(worker.role, ["firehose:PutRecordBatch"], [stream.arn])
 
     def to_backfill(self, worker: QueueFunction) -> None:
         writes = self.central.objects(INTEGRATED, QUARANTINE, RECEIPTS)
-        self._work(worker, [SOURCES, QUARANTINE, RECEIPTS], writes)
+        self._allow_queue_work(worker, [SOURCES, QUARANTINE, RECEIPTS], writes)
 
     def to_verifier(self, verifier: Function) -> None:
-        """It can change nothing of what it vouches for."""
-        self._read(verifier, [SOURCES, INTEGRATED, QUARANTINE, RECEIPTS], lists=[REPORTS])
+        """The verifier may write only reports, so it cannot change what it verifies."""
+        self._allow_reading(verifier, [SOURCES, INTEGRATED, QUARANTINE, RECEIPTS], lists=[REPORTS])
         _allow(verifier.role, ["s3:PutObject"], self.central.objects(REPORTS))
 
     def to_route(self, worker: QueueFunction, route: RouteSettings) -> None:
@@ -56,54 +57,52 @@ class Grants:
         source = settings.source_url(route).removeprefix(settings.central_url)
         destination = f"arn:{Aws.PARTITION}:s3:::{settings.destination_url(route).removeprefix('s3://')}*"
         reads = [source, route.own_folder + RECEIPTS, *([TABLES] if route.rules else [])]
-        self._work(worker, reads, [destination, *self.central.objects(route.own_folder)])
+        self._allow_queue_work(worker, reads, [destination, *self.central.objects(route.own_folder)])
         if route.rules:
-            glue, own = (
-                f"arn:{Aws.PARTITION}:glue:{Aws.REGION}:{Aws.ACCOUNT_ID}",
-                settings.dataset_database("*"),
-            )
+            glue = f"arn:{Aws.PARTITION}:glue:{Aws.REGION}:{Aws.ACCOUNT_ID}"
+            databases = settings.dataset_database("*")
             _allow(
                 worker.role,
                 ["glue:CreateDatabase", "glue:CreateTable", "glue:GetTable", "glue:UpdateTable"],
-                [f"{glue}:catalog", f"{glue}:database/{own}", f"{glue}:table/{own}/*"],
+                [f"{glue}:catalog", f"{glue}:database/{databases}", f"{glue}:table/{databases}/*"],
             )
 
     def to_stream(self, stream: IntegratedStream) -> None:
-        """Every action that AWS lists as needed: what Firehose cannot deliver in a day, it discards."""
+        """Grants every action that AWS lists, since Firehose discards what it cannot deliver in a day."""
         on_objects = ["s3:PutObject", "s3:GetObject", "s3:AbortMultipartUpload"]
         on_bucket = ["s3:GetBucketLocation", "s3:ListBucket", "s3:ListBucketMultipartUploads"]
         _allow(stream.role, on_objects, self.central.objects(INTEGRATED, ERRORS))
         _allow(stream.role, on_bucket, [self.central.arn])
-        self._use_key(stream.role)
+        self._allow_key(stream.role)
         stream.logs.grant_write(stream.role).apply_before(stream.stream)
 
     def bucket_policy(self) -> list[iam.PolicyStatement]:
-        statements = [self._error_prefix(), *self._producers(), *self._readers()]
-        if len(json.dumps([each.to_statement_json() for each in statements])) > _LONGEST_POLICY:
+        statements = [self._protect_errors(), *self._producers(), *self._readers()]
+        if len(json.dumps([each.to_statement_json() for each in statements])) > _MAX_POLICY_SIZE:
             raise SettingsError(
                 "the producers and readers do not fit in a bucket policy's 20 KB; give readers in this "
                 "account a policy of their own instead"
             )
         return statements
 
-    def _error_prefix(self) -> iam.PolicyStatement:
-        """What stands there is healed into tenants' folders, so no one but the stream may put it there."""
+    def _protect_errors(self) -> iam.PolicyStatement:
+        """Only the stream may write to errors/, since healing copies lines from there to tenants' folders."""
         role = f"arn:{self.central.partition}:iam::{self.central.account}:role/{self.settings.stream}"
         others, errors = {"ArnNotLike": {"aws:PrincipalArn": role}}, self.central.objects(ERRORS)
         return _statement("ErrorsFromStreamOnly", ["*"], ["s3:PutObject"], errors, others, _DENY)
 
     def _producers(self) -> list[iam.PolicyStatement]:
-        """IAM's * also matches a slash. The denial keeps a folder's name from standing in for the file's."""
+        """Lets a producer write only files whose names start with its account id."""
         if not (roles := [each.role for each in self.settings.producers]):
             return []
         named = self.central.objects(SOURCES + _OWN_ACCOUNT, f"{SOURCES}*/{_OWN_ACCOUNT}")
         errors = self.central.objects(f"{layout.PRODUCER_ERRORS}{_OWN_ACCOUNT}/")
         write = ["s3:PutObject", "s3:PutObjectAcl", "s3:AbortMultipartUpload"]  # Firehose sends an ACL.
+        # IAM's * also matches a slash, so a folder named for the account would match too. Deny that.
+        in_named_folder = [f"{each}/*" for each in named]
         return [
             _statement("ProducersWrite", roles, write, named + errors),
-            _statement(
-                "ProducersNameNoFolder", roles, write[:1], [f"{each}/*" for each in named], None, _DENY
-            ),
+            _statement("ProducersNameNoFolder", roles, ["s3:PutObject"], in_named_folder, effect=_DENY),
             _statement("ProducersLocate", roles, ["s3:GetBucketLocation"], [self.central.arn]),
         ]
 
@@ -111,30 +110,30 @@ class Grants:
         by_folder: dict[str, list[str]] = {}
         for reader in self.settings.readers:
             by_folder.setdefault(layout.tenant_folder(reader.tenant), []).append(reader.principal)
-        return [
-            statement
-            for number, (folder, who) in enumerate(by_folder.items())
-            for statement in (
-                _statement(f"Read{number}", who, ["s3:GetObject"], self.central.objects(folder)),
-                _statement(f"List{number}", who, ["s3:ListBucket"], [self.central.arn], _below([folder])),
-            )
-        ]
+        statements = []
+        for number, (folder, readers) in enumerate(by_folder.items()):
+            objects, prefix = self.central.objects(folder), _only_prefixes([folder])
+            statements += [
+                _statement(f"Read{number}", readers, ["s3:GetObject"], objects),
+                _statement(f"List{number}", readers, ["s3:ListBucket"], [self.central.arn], prefix),
+            ]
+        return statements
 
-    def _work(self, worker: QueueFunction, reads: Sequence[str], writes: list[str]) -> None:
-        self._read(worker, reads)
+    def _allow_queue_work(self, worker: QueueFunction, reads: Sequence[str], writes: list[str]) -> None:
+        self._allow_reading(worker, reads)
         _allow(worker.role, ["s3:PutObject", "s3:AbortMultipartUpload"], writes)
         _allow(worker.role, ["sqs:GetQueueUrl", "sqs:SendMessage"], [worker.dead_letters.queue_arn])
         worker.queue.grant_consume_messages(worker.role)
 
-    def _read(self, function: Function, reads: Sequence[str], lists: Sequence[str] = ()) -> None:
-        """Without ListBucket, S3 answers "access denied" for a key that is only absent."""
+    def _allow_reading(self, function: Function, reads: Sequence[str], lists: Sequence[str] = ()) -> None:
+        """Grants ListBucket too: without it, S3 answers "access denied" for a key that is only absent."""
         _allow(function.role, ["s3:GetObject", "s3:GetObjectVersion"], self.central.objects(*reads))
-        _allow(function.role, ["s3:ListBucket"], [self.central.arn], _below([*reads, *lists]))
+        _allow(function.role, ["s3:ListBucket"], [self.central.arn], _only_prefixes([*reads, *lists]))
         _allow(function.role, ["s3:GetObject"], [self._whitelist])
-        self._use_key(function.role)
+        self._allow_key(function.role)
         function.logs.grant_write(function.role)
 
-    def _use_key(self, role: iam.Role) -> None:
+    def _allow_key(self, role: iam.Role) -> None:
         if self.settings.kms_key:
             _allow(role, ["kms:Decrypt", "kms:GenerateDataKey"], [self.settings.kms_key])
 
@@ -143,7 +142,7 @@ class Grants:
         return f"{self.environment.arn}/{self.settings.whitelist_key}"
 
 
-def _below(prefixes: Sequence[str]) -> dict[str, Any]:
+def _only_prefixes(prefixes: Sequence[str]) -> dict[str, Any]:
     return {"StringLike": {"s3:prefix": [f"{prefix}*" for prefix in prefixes]}}
 
 

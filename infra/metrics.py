@@ -7,7 +7,7 @@ from aws_cdk.aws_cloudwatch import MathExpression, Metric
 from infra.function import Function
 from sluice.handlers.telemetry import NAMESPACE
 
-_ENOUGH_FOR_A_SHARE = 100  # Records in an hour.
+_MIN_RECORDS_PER_HOUR = 100  # With fewer, the dropped share is not computed.
 
 
 def emitted(function: Function, name: str, statistic: str = "Sum", period: Duration | None = None) -> Metric:
@@ -21,25 +21,18 @@ def emitted(function: Function, name: str, statistic: str = "Sum", period: Durat
 
 
 def errors(function: Function) -> MathExpression:
-    """Lambda counts crashes and timeouts. A message that fails alone is no error to it."""
+    """Adds crashes and timeouts, which Lambda counts, to failed work items, which Lambda does not."""
     parts = {"crashed": function.function.metric_errors(), "failed": emitted(function, "Failures")}
-    return MathExpression(
-        expression="FILL(crashed, 0) + FILL(failed, 0)", using_metrics=parts, label=function.purpose
-    )
+    total = "FILL(crashed, 0) + FILL(failed, 0)"
+    return MathExpression(expression=total, using_metrics=parts, label=function.purpose)
 
 
 def dropped_share(function: Function, *, jump: bool = False) -> MathExpression:
-    """In percent of an hour's records, or with `jump`, in points above the hour before."""
-    share = f"IF(read >= {_ENOUGH_FOR_A_SHARE}, 100 * dropped / read)"
-    return MathExpression(
-        expression=f"DIFF({share})" if jump else share,
-        using_metrics={
-            "read": emitted(function, "RecordsRead"),
-            "dropped": emitted(function, "RecordsDropped"),
-        },
-        period=Duration.hours(1),
-        label="dropped, %",
-    )
+    """The percentage of an hour's records that was dropped, or with `jump`, its rise since the last hour."""
+    share = f"IF(read >= {_MIN_RECORDS_PER_HOUR}, 100 * dropped / read)"
+    counts = {"read": emitted(function, "RecordsRead"), "dropped": emitted(function, "RecordsDropped")}
+    formula, hour = f"DIFF({share})" if jump else share, Duration.hours(1)
+    return MathExpression(expression=formula, using_metrics=counts, period=hour, label="dropped, %")
 
 
 def waiting(queue: sqs.Queue) -> Metric:

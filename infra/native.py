@@ -8,7 +8,7 @@ from elftools.elf.sections import SymbolTableSection
 
 from sluice.core.errors import SluiceError
 
-# Those of the libraries that a manylinux wheel may take for granted which Lambda's Python runtimes have.
+# The system libraries that a manylinux wheel may rely on and that Lambda's Python runtimes provide.
 IN_LAMBDA = (
     "ld-linux",
     "libc.so",
@@ -34,7 +34,7 @@ def make_loadable(folder: Path) -> None:
 
 
 def needed_by(path: Path) -> dict[str, int]:
-    """Each library's name, with where the file's entry for it starts."""
+    """Maps each library that an ELF file needs to the file offset of its DT_NEEDED entry."""
     with path.open("rb") as file:
         dynamic = ELFFile(file).get_section_by_name(".dynamic")
         assert isinstance(dynamic, DynamicSection)
@@ -46,7 +46,7 @@ def needed_by(path: Path) -> dict[str, int]:
 
 
 def _drop_unused_libatomic(path: Path) -> None:
-    """regopy names libatomic, which Lambda lacks, but never calls it. Its entry is made a copy of libc's."""
+    """regopy links libatomic, which Lambda lacks, but never calls it. Overwrite that entry with libc's."""
     if _ATOMIC not in (needed := needed_by(path)):
         return
     with path.open("r+b") as file:

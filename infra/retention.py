@@ -5,14 +5,16 @@ from typing import NamedTuple
 from sluice.config import Settings
 from sluice.core import layout
 
-_AFTER_EXPIRY = 7  # S3 keeps an expired object as an old version.
-_OLD_RECEIPTS = 30  # Each claim and checkpoint leaves a version behind, which holds the whole whitelist.
+_OLD_VERSION_DAYS = 7  # S3 keeps an expired object as an old version.
+_OLD_RECEIPT_DAYS = 30  # Each lease and checkpoint leaves an old version that holds the whole whitelist.
 
 
 class Rule(NamedTuple):
+    """An S3 lifecycle rule for one prefix. If `days` is None, current versions never expire."""
+
     prefix: str
     days: int | None
-    old_version_days: int = _AFTER_EXPIRY
+    old_version_days: int = _OLD_VERSION_DAYS
 
     def as_s3_takes_it(self) -> dict[str, object]:
         return {
@@ -37,7 +39,7 @@ def lifecycle(settings: Settings) -> list[Rule]:
         **{route.own_folder + layout.QUARANTINE: retention.quarantine_days for route in settings.routes},
     }
     return [
-        Rule(layout.RECEIPTS, retention.receipts_days, _OLD_RECEIPTS),
-        Rule(layout.ROUTES, None, _OLD_RECEIPTS),
+        Rule(layout.RECEIPTS, retention.receipts_days, _OLD_RECEIPT_DAYS),
+        Rule(layout.ROUTES, None, _OLD_RECEIPT_DAYS),
         *(Rule(prefix, each) for prefix, each in days.items() if each),
     ]

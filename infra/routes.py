@@ -21,14 +21,14 @@ from sluice.formats.protobuf.messages import Messages
 from sluice.ingest.rego.engine import Rules
 from sluice.router.job import plan_of
 
-_NO_SOURCES = (SOURCES, ERRORS, PRODUCER_ERRORS, ROUTES)
-_NO_DESTINATIONS = (*_NO_SOURCES, INTEGRATED, QUARANTINE, RECEIPTS, REPORTS, TABLES, QUERY_RESULTS)
+_NOT_SOURCES = (SOURCES, ERRORS, PRODUCER_ERRORS, ROUTES)
+_NOT_DESTINATIONS = (*_NOT_SOURCES, INTEGRATED, QUARANTINE, RECEIPTS, REPORTS, TABLES, QUERY_RESULTS)
 
 
 def check_routes(settings: Settings, messages: Messages) -> None:
     for route in settings.routes:
         if route.rules:
-            Rules(Path(route.rules))  # They compile, or this names the file and line.
+            Rules(Path(route.rules))  # Raises, with the file and line, if the rules do not compile.
     sources = {route.name: settings.source_url(route) for route in settings.routes}
     outputs = {
         route.name: settings.destination_url(route) + ("" if route.rules else plan_of(route, messages).reach)
@@ -41,28 +41,23 @@ def check_routes(settings: Settings, messages: Messages) -> None:
         TopologicalSorter(triggers).prepare()
     except CycleError as error:
         circle = " -> ".join(reversed(error.args[1]))
-        raise SettingsError(
-            f"routes could trigger each other in a circle: {circle}; change a destination"
-        ) from None
+        problem = f"routes could trigger each other in a circle: {circle}"
+        raise SettingsError(f"{problem}; change a destination") from None
     for a, b in combinations(sources, 2):
         if _overlap(sources[a], sources[b]):
-            raise SettingsError(
-                f"the sources of routes {a} and {b} overlap, and S3 can notify only one of them"
-            )
+            problem = f"the sources of routes {a} and {b} overlap"
+            raise SettingsError(f"{problem}, and S3 can notify only one of them")
     for route in settings.routes:
         places = {
-            "source": (sources[route.name], _NO_SOURCES),
-            "destination": (settings.destination_url(route), () if route.rules else _NO_DESTINATIONS),
+            "source": (sources[route.name], _NOT_SOURCES),
+            "destination": (settings.destination_url(route), () if route.rules else _NOT_DESTINATIONS),
         }
-        for key, (url, reserved) in places.items():
-            for own in (
-                *(settings.central_url + folder for folder in reserved),
-                f"s3://{settings.environment_bucket}/",
-            ):
+        for key, (url, folders) in places.items():
+            reserved = [settings.central_url + folder for folder in folders]
+            for own in (*reserved, f"s3://{settings.environment_bucket}/"):
                 if _overlap(url, own):
-                    raise SettingsError(
-                        f"route {route.name}: its {key} overlaps {own}, which is Sluice's own"
-                    )
+                    problem = f"its {key} overlaps {own}, which is Sluice's own"
+                    raise SettingsError(f"route {route.name}: {problem}")
 
 
 def _overlap(a: str, b: str) -> bool:

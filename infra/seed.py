@@ -1,4 +1,4 @@
-"""The first whitelist. It is written once and only if absent, so that a deploy never undoes an upload."""
+"""Uploading the first whitelist."""
 
 from aws_cdk import aws_iam as iam
 from aws_cdk import custom_resources
@@ -11,6 +11,8 @@ from sluice.tenants.whitelist import Whitelist
 
 
 class WhitelistSeed(Construct):
+    """Writes the whitelist once, and only if it is absent, so that a deploy never undoes an upload."""
+
     def __init__(
         self, scope: Construct, id: str, settings: Settings, bucket: Bucket, whitelist: Whitelist
     ) -> None:

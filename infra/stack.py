@@ -1,4 +1,4 @@
-"""The one stack, and what it is made of. Its permissions are in grants.py."""
+"""The stack, and what it is made of. Its permissions are in grants.py."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,7 +33,7 @@ from sluice.tenants.whitelist import Whitelist
 
 
 def build_stack(scope: Construct, config: Path) -> "SluiceStack":
-    """A wrong setting, schema or whitelist fails here, before anything is deployed."""
+    """Builds the stack for a settings file. A wrong setting, schema or whitelist fails here, at synth."""
     settings = load_settings(config)
     schema = load_schema(settings.schema)
     check_routes(settings, schema)
@@ -42,6 +42,8 @@ def build_stack(scope: Construct, config: Path) -> "SluiceStack":
 
 
 class SluiceStack(Stack):
+    """Everything that one environment deploys."""
+
     def __init__(self, scope: Construct, settings: Settings, schema: Schema, whitelist: Whitelist) -> None:
         super().__init__(
             scope,
@@ -61,7 +63,7 @@ class SluiceStack(Stack):
         self._scratch = TemporaryDirectory()  # The CDK copies each asset out of it.
         code = self._code()
         live = QueueFunction(self, "Filter", settings, "filter", code)
-        self.central.notify(live.queue, SOURCES, ERRORS)  # In router mode too, for what a stream left.
+        self.central.notify(live.queue, SOURCES, ERRORS)  # Router mode heals an earlier stream's errors.
         backfill = QueueFunction(self, "Backfill", settings, "backfill", code)
         routes = [self._route(route, code) for route in settings.routes]
         verifier = Verifier(self, "Verifier", settings, code)
@@ -90,29 +92,22 @@ class SluiceStack(Stack):
         CfnOutput(self, "AlarmTopic", value=alarms.topic.topic_arn)
 
     def _bucket(self, id: str, name: str, existing: str | None) -> Bucket:
-        return (
-            ExistingBucket(self, id, name, self.settings)
-            if existing
-            else AuditBucket(self, id, name, self._key)
-        )
+        if existing:
+            return ExistingBucket(self, id, name, self.settings)
+        return AuditBucket(self, id, name, self._key)
 
     def _code(self, rules: str | None = None) -> lambda_.Code:
-        """Only a function that has rules gets the engine for them."""
+        """Builds a Lambda asset. The Rego engine is included only if there are `rules`."""
         folder = Path(self._scratch.name, str(len(self.node.children)))
-        build_asset(
-            folder,
-            self._descriptors,
-            rules=Path(rules) if rules else None,
-            producer_permissions=self.settings.producer_permissions,
-        )
+        rules_folder, permissions = Path(rules) if rules else None, self.settings.producer_permissions
+        build_asset(folder, self._descriptors, rules=rules_folder, producer_permissions=permissions)
         return lambda_.Code.from_asset(str(folder))
 
     def _route(self, route: RouteSettings, code: lambda_.Code) -> QueueFunction:
         settings = self.settings
-        alone = settings.alone(replace(route, rules=route.rules and RULES_FOLDER))
-        worker = QueueFunction(
-            self, f"Route-{route.name}", alone, "route", self._code(route.rules) if route.rules else code
-        )
+        route_settings = settings.alone(replace(route, rules=route.rules and RULES_FOLDER))
+        route_code = self._code(route.rules) if route.rules else code
+        worker = QueueFunction(self, f"Route-{route.name}", route_settings, "route", route_code)
         self._grants.to_route(worker, route)
         self.central.notify(worker.queue, settings.source_url(route).removeprefix(settings.central_url))
         return worker

@@ -1,4 +1,4 @@
-"""The integrated Firehose, whose jq files each line by the tenant, landscape and time inside it."""
+"""The Firehose stream that writes `integrated/`."""
 
 from aws_cdk import Aws, Duration, Size, Stack
 from aws_cdk import aws_iam as iam
@@ -14,6 +14,8 @@ from sluice.formats.protobuf.schema import Schema
 
 
 class IntegratedStream(Construct):
+    """The stream, its role and its logs. A jq query files each line by its tenant, landscape and time."""
+
     def __init__(
         self,
         scope: Construct,
@@ -24,26 +26,24 @@ class IntegratedStream(Construct):
         key: kms.IKey | None,
     ) -> None:
         super().__init__(scope, id)
-        self.arn = (
-            f"arn:{Aws.PARTITION}:firehose:{Aws.REGION}:{Aws.ACCOUNT_ID}:deliverystream/{settings.stream}"
-        )
+        arn_prefix = f"arn:{Aws.PARTITION}:firehose:{Aws.REGION}:{Aws.ACCOUNT_ID}"
+        self.arn = f"{arn_prefix}:deliverystream/{settings.stream}"
         self.logs = log_group(self, settings, f"/aws/kinesisfirehose/{settings.stream}")
         own_account = {"StringEquals": {"sts:ExternalId": Aws.ACCOUNT_ID}}
         self.role = iam.Role(
             self,
             "Role",
-            role_name=settings.stream,  # The bucket policy knows it by this name.
+            role_name=settings.stream,  # The bucket policy refers to the role by this name.
             assumed_by=iam.ServicePrincipal("firehose.amazonaws.com", conditions=own_account),
         )
+        partition_keys = layout.jq_keys(schema.tenant.names, schema.landscape.names)
         destination = firehose.S3Bucket(
             central.bucket,
-            role=self.role.without_policy_updates(),  # Or it is granted the whole bucket, deletes included.
+            role=self.role.without_policy_updates(),  # Else the CDK grants the whole bucket, even deletes.
             dynamic_partitioning=firehose.DynamicPartitioningProps(enabled=True),
             processors=[
                 firehose.RecordDeAggregationProcessor.json(),
-                firehose.MetadataExtractionProcessor.jq16(
-                    layout.jq_keys(schema.tenant.names, schema.landscape.names)
-                ),
+                firehose.MetadataExtractionProcessor.jq16(partition_keys),
                 firehose.AppendDelimiterToRecordProcessor(),
             ],
             data_output_prefix=layout.FIREHOSE_PREFIX,
@@ -61,8 +61,8 @@ class IntegratedStream(Construct):
             "Stream",
             delivery_stream_name=settings.stream,
             destination=destination,
-            role=self.role.without_policy_updates(),  # Or, for a key, it makes a role that nothing assumes.
+            role=self.role.without_policy_updates(),  # Else, given a key, the CDK adds an unused role.
             encryption=encryption.customer_managed_key(key) if key else encryption.aws_owned_key(),
         )
-        # The L2 adds a table of Firehose's addresses for Redshift, and synth warns that it is unused.
+        # DeliveryStream adds a mapping of Firehose's addresses for Redshift; synth warns that it is unused.
         Stack.of(self).node.try_remove_child("@aws-cdk--aws-kinesisfirehose.CidrBlocks")

@@ -1,4 +1,4 @@
-"""The function that verifies each closed hour, and its schedule."""
+"""Hourly verification."""
 
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
@@ -12,12 +12,10 @@ _MINUTE = "30"  # By then the queue is empty, and Firehose's default buffer has 
 
 
 class Verifier(Function):
+    """The function that verifies each closed hour, and its schedule."""
+
     def __init__(self, scope: Construct, id: str, settings: Settings, code: lambda_.Code) -> None:
         super().__init__(scope, id, settings, "verify", code)
         self.function.configure_async_invoke(retry_attempts=0)  # The next run catches up.
-        events.Rule(
-            self,
-            "Hourly",
-            schedule=events.Schedule.cron(minute=_MINUTE),
-            targets=[targets.LambdaFunction(self.function)],
-        )
+        hourly = events.Schedule.cron(minute=_MINUTE)
+        events.Rule(self, "Hourly", schedule=hourly, targets=[targets.LambdaFunction(self.function)])
