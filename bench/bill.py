@@ -1,4 +1,4 @@
-"""Dollars for a billion delivered records, from what a sample of each workload was counted to use."""
+"""The cost of a billion delivered records, extrapolated from a measured sample of each workload."""
 
 import json
 import time
@@ -26,6 +26,8 @@ _MEMORY_SIZES = (256, 512, _DEFAULTS.memory_mb("filter"), MB_PER_CORE)
 
 
 class Workload(NamedTuple):
+    """The shape of an input: records per file, tenants, and how many records to measure."""
+
     per_file: int
     tenants: int
     sample: int
@@ -41,6 +43,8 @@ _WORKLOADS = {
 
 @dataclass(frozen=True)
 class Streamed:
+    """What Firehose would bill a sample for. `billed` and `compressed` are in bytes."""
+
     billed: int
     compressed: int
     partitions: int
@@ -49,6 +53,8 @@ class Streamed:
 
 @dataclass(frozen=True)
 class Sample:
+    """What one contender used to deliver a workload's sample. `for_messages` is in dollars."""
+
     lines: int
     line_bytes: int
     for_messages: float
@@ -57,7 +63,7 @@ class Sample:
     verifier: Work | None
 
     def dollars(self, seconds: float, memory_mb: int = _DEFAULTS.memory_mb("filter")) -> dict[str, float]:
-        """For a billion lines, at the load under which the sample would last so many seconds."""
+        """Returns each part's cost for a billion lines, if the sample arrives over `seconds`."""
         parts = dict.fromkeys(
             ("Firehose ingest", "Firehose partitioning", "S3 requests", "Lambda and SQS", "Verify"), 0.0
         )
@@ -73,7 +79,7 @@ class Sample:
             parts["Firehose partitioning"] = prices.for_partitioning(
                 streamed.compressed, objects, streamed.jq_seconds
             )
-        if verifier := self.verifier:  # It reads each object once, and lists each folder once an hour.
+        if verifier := self.verifier:  # Verify reads each object once, and lists each folder once an hour.
             requests = {
                 "GET": verifier.requests["GET"] + further_objects,
                 "LIST": verifier.requests["LIST"] * seconds / 3600,

@@ -1,4 +1,4 @@
-"""The bill as a picture: a panel for each workload, a bar for each contender, and what it is made of."""
+"""Draws the bill: a panel for each workload, with a stacked bar of costs for each contender."""
 
 from collections.abc import Mapping
 from pathlib import Path

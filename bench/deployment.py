@@ -29,12 +29,14 @@ _WHITELIST = _SETTINGS.whitelist_url.removeprefix("s3://")
 
 @dataclass(frozen=True)
 class Deployment:
+    """The loopback endpoint with sources in it, and the SQS events that announce them."""
+
     bench: Workbench
     endpoint: Endpoint
     events: list[dict[str, Any]]
 
     def run(self, contender: Contender) -> Usage:
-        """One warm function takes all the events, one after another."""
+        """Runs one warm function over all the events, one after another."""
         handler = "bench.baselines.to_firehose.handler" if contender == "plain" else HANDLER
         return self.bench.python(*self._arguments(handler, self.events), **self._variables(contender))
 
@@ -68,7 +70,7 @@ class Deployment:
             yield from data.splitlines()
 
     def empty_the_stream(self) -> None:
-        """What Firehose would do with its buffers: one gzip object for each partition."""
+        """Flushes the stream as Firehose would: one gzip object for each partition."""
         folders = defaultdict[str, list[bytes]](list)
         for record in self.endpoint.firehose_records():
             for line in record.splitlines(keepends=True):
@@ -102,7 +104,7 @@ def deployed(
     pairs: Iterable[tuple[str, str]] = workloads.KEPT,
     delay: float = 0,
 ) -> Iterator[Deployment]:
-    """A bucket that holds these sources and nothing else, with their messages waiting."""
+    """Serves a bucket that holds only these sources, with a work item waiting for each."""
     with serving() as endpoint:
         folder = layout.SOURCES + layout.hour_folder(endpoint.modified.isoformat())
         messages = [_upload(endpoint, f"{folder}{number}.gz", file) for number, file in enumerate(files)]
@@ -114,7 +116,7 @@ def deployed(
 
 
 def invocations(usage: Usage) -> Usage:
-    """The part of a run that Lambda bills a warm function for."""
+    """Returns the usage of the handler's calls alone, which is what Lambda bills a warm function for."""
     logs, _, times = usage.printed.rpartition("\n")
     return Usage(**json.loads(times), peak_mb=usage.peak_mb, printed=logs)
 

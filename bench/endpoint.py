@@ -1,4 +1,4 @@
-"""S3 and a null Firehose on loopback. Unlike moto, it answers in next to no time, and it counts."""
+"""Fake S3 and Firehose on loopback. Unlike moto, it answers almost instantly, and it counts requests."""
 
 import base64
 import hashlib
@@ -20,12 +20,16 @@ _PAGE = 1000
 
 
 class Reply(NamedTuple):
+    """An HTTP response."""
+
     status: int
     body: bytes = b""
     headers: Mapping[str, str] = {}
 
 
 class Stored(NamedTuple):
+    """An object in the fake S3."""
+
     body: bytes
     etag: str
 
@@ -35,6 +39,8 @@ class _Batch(msgspec.Struct):
 
 
 class Endpoint:
+    """The fake services' state and request handling. `delay` adds seconds of latency to each request."""
+
     def __init__(self) -> None:
         self.url, self.delay = "", 0.0
         self.modified = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=2)  # Of every object.

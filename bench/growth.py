@@ -12,7 +12,7 @@ from bench.workbench import Figure, Workbench, ratio
 from infra.worker import MESSAGES_AT_ONCE
 
 LATENCY = 0.03
-_LINEAR = 11.5  # For ten times the input, with room for the machine's noise.
+_MAX_LINEAR_RATIO = 11.5  # For ten times the input, with room for the machine's noise.
 
 
 def memory(bench: Workbench) -> Iterator[Figure]:
@@ -39,7 +39,7 @@ def memory(bench: Workbench) -> Iterator[Figure]:
 
 
 def invocation(bench: Workbench) -> Iterator[Figure]:
-    """Peak memory with all the files that one invocation takes, each small enough to run with the rest."""
+    """Measures peak memory for one full invocation, whose sources are small enough to run concurrently."""
     loads = {
         "5,000 small records": bench.records[:5000],
         "50,000 small records": bench.records[:50_000],
@@ -102,7 +102,7 @@ def many_sources(bench: Workbench) -> Iterator[Figure]:
 
 
 def _linear(what: str, large: float, small: float) -> Figure:
-    return Figure(what, ratio(large, small), "about 10 or less", large <= _LINEAR * small)
+    return Figure(what, ratio(large, small), "about 10 or less", large <= _MAX_LINEAR_RATIO * small)
 
 
 def _logged(usage: Usage, count: str) -> int:

@@ -1,4 +1,4 @@
-"""What a process used, and the medians of several that ran in turn."""
+"""Measuring a process's CPU, wall time and peak memory."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).parents[1]
 
-# A child's peak memory starts from its parent's, so a small process stands between.
+# A child inherits its parent's peak memory, so the measured process is started by this small launcher.
 _LAUNCHER = """
 import json, os, sys, time
 start = time.monotonic()
@@ -37,6 +37,8 @@ class Invalid(Exception):
 
 
 class Usage(NamedTuple):
+    """What one process used, and what it printed."""
+
     cpu: float  # User and system seconds, of all threads and children.
     wall: float
     peak_mb: float
@@ -44,7 +46,7 @@ class Usage(NamedTuple):
 
 
 def python(*arguments: object, **variables: str) -> Usage:
-    """None of the caller's AWS or proxy settings reach the process."""
+    """Runs Python and measures it. None of the caller's AWS or proxy settings reach the process."""
     command = [sys.executable, *map(str, arguments)]
     kept = {name: os.environ[name] for name in ("PATH", "TMPDIR") if name in os.environ}
     result = subprocess.run(
@@ -62,7 +64,7 @@ def python(*arguments: object, **variables: str) -> Usage:
 
 
 def in_turn(contenders: Mapping[str, Callable[[], Usage]], rounds: int) -> dict[str, Usage]:
-    """Each runs once a round, so that a slow spell of the machine falls on all alike."""
+    """Returns each contender's median times and highest peak. They alternate, to share any slow spell."""
     runs: dict[str, list[Usage]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, run in contenders.items():

@@ -1,4 +1,4 @@
-"""Checking that Sluice and a baseline did the same job."""
+"""Checking that Sluice and a baseline wrote the same output."""
 
 import hashlib
 from collections import Counter
@@ -14,14 +14,14 @@ _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 def filed(out: Path, pattern: str) -> Iterator[tuple[str, bytes]]:
-    """Each line, with its folder."""
+    """Yields the folder and the line, for each line of the matching files."""
     for path in out.glob(pattern):
         folder = path.parent.relative_to(out).as_posix()
         yield from ((folder, line) for line in igzip.decompress(path.read_bytes()).splitlines())
 
 
 def record_of(line: bytes) -> bytes:
-    """Without what Sluice adds, and in one spelling."""
+    """Returns a line as canonical JSON, without the keys that Sluice adds."""
     return _canonical({key: value for key, value in msgspec.json.decode(line).items() if key[0] != "_"})
 
 

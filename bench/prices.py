@@ -14,12 +14,12 @@ _INGEST_GB, _PARTITIONING_GB, _PARTITIONED_OBJECT, _JQ_HOUR = 0.029, 0.020, 0.00
 _S3 = {"PUT": 0.005 / 1000, "LIST": 0.005 / 1000, "GET": 0.0004 / 1000, "HEAD": 0.0004 / 1000}
 _LAMBDA_GB_SECOND, _SCRATCH_GB_SECOND, _INVOCATION = 0.0000133334, 0.0000000309, 0.20 / 10**6
 _SQS_REQUEST, _LOGS_GB = 0.40 / 10**6, 0.50
-_SCRATCH_GB = 9.5  # Of the function's 10, half a one is free.
+_SCRATCH_GB = 9.5  # The function has 10 GB, of which 0.5 GB is free.
 
 
 @dataclass(frozen=True)
 class Work:
-    """What a function did, on a whole core."""
+    """A function's CPU seconds on a whole core, its idle seconds, and its requests by kind."""
 
     cpu: float
     idle: float
@@ -52,5 +52,5 @@ def for_partitioning(delivered_bytes: int, objects: float, jq_seconds: float) ->
 
 
 def for_messages(files: int, invocations: int, log_bytes: int) -> float:
-    """S3 sends a message for each file, and Lambda receives and deletes them an invocation at a time."""
+    """Prices SQS, invocations and logs: one send for each file, a receive and a delete per invocation."""
     return (files + 2 * invocations) * _SQS_REQUEST + invocations * _INVOCATION + log_bytes / GB * _LOGS_GB

@@ -1,4 +1,4 @@
-"""Lambda's runtime: it loads a handler from an asset, gives it each event, and prints how long they took."""
+"""A stand-in for Lambda's runtime. It calls an asset's handler for each event, and prints the time taken."""
 
 import importlib
 import json

@@ -1,4 +1,4 @@
-"""Sluice beside a baseline that does the same job."""
+"""Sluice's speed, compared with baselines that do the same work."""
 
 import gzip
 import json
@@ -85,7 +85,7 @@ def jobs(bench: Workbench) -> Iterator[Figure]:
         workloads.write(folder / f"{number}.gz", records)
 
     def side_by_side() -> Usage:
-        """The most that this machine gives: two processes that share nothing."""
+        """Measures the best that this machine can do: two processes that share nothing."""
         both = map_concurrently(partial(bench.filter, folder), ["left", "right"])
         return max(both, key=lambda usage: usage.wall)
 

@@ -1,4 +1,4 @@
-"""What the cases share: a scratch folder, the size of the run, and the inputs that several of them read."""
+"""What the benchmark's cases share."""
 
 import shutil
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from infra.bundle import build_asset
 
 
 class Figure(NamedTuple):
+    """One printed result, with its target if it has one."""
+
     what: str
     value: str
     target: str = ""
@@ -28,6 +30,8 @@ def ratio(first: float, second: float) -> str:
 
 @dataclass(frozen=True)
 class Workbench:
+    """A scratch folder, the size of the run, and the inputs that several cases read."""
+
     folder: Path
     scale: float
     rounds: int
@@ -44,7 +48,7 @@ class Workbench:
         return path
 
     def python(self, *arguments: object, **variables: str) -> Usage:
-        """With bytecode cached, as it is once a package is installed."""
+        """Runs Python with bytecode cached, as it is once a package is installed."""
         return python("-X", f"pycache_prefix={self.folder / 'bytecode'}", *arguments, **variables)
 
     def sluice(self, *arguments: object, **variables: str) -> Usage:
@@ -75,7 +79,7 @@ class Workbench:
 
     @cached_property
     def asset(self) -> Path:
-        """The function's own, with this machine's wheels."""
+        """The Lambda asset, built with this machine's wheels."""
         asset = build_asset(self.folder / "asset", workloads.SCHEMA.descriptors, platform=())
         self.python("-m", "compileall", "-q", asset)
         return asset

@@ -1,4 +1,4 @@
-"""The least that a function like ours loads: boto3, Powertools, and the clients that it starts with."""
+"""The cold-start baseline: it loads only boto3, Powertools, and the clients that Sluice starts with."""
 
 import boto3
 from aws_lambda_powertools import Logger, Metrics

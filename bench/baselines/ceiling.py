@@ -1,4 +1,4 @@
-"""Inflate and parse alone, by the quickest means that Python has. No filter in Python can beat it."""
+"""The speed ceiling: only inflating and parsing, as fast as Python can. No filter in Python can beat it."""
 
 import sys
 from pathlib import Path
@@ -11,7 +11,7 @@ descriptors, source = sys.argv[1:]
 parse, data = message_class(descriptors).FromString, igzip.decompress(Path(source).read_bytes())
 at = count = 0
 while at < len(data):
-    start = at + 2  # Every record of the workload has a length of two bytes.
+    start = at + 2  # Every record of the workload has a two-byte length prefix.
     at = start + data[at] - 0x80 + data[at + 1] * 0x80
     parse(data[start:at])
     count += 1

@@ -1,4 +1,4 @@
-"""The handler that one would write first. It converts only the records that it keeps, and checks nothing."""
+"""The naive baseline. It converts only the records that it keeps, and checks nothing."""
 
 import gzip
 import json
