@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from sluice.core.clock import NO_DEADLINE, Clock, Deadline, OutOfTime
 from sluice.core.concurrency import read_ahead
 from sluice.core.counts import Tally
@@ -18,7 +20,7 @@ from sluice.sinks import Sink
 from sluice.sinks.quarantine import Quarantine
 from sluice.state.leases import Busy, Lease, LeasePolicy
 from sluice.state.receipts import Receipt, Receipts
-from sluice.storage import Source, Storage
+from sluice.storage import Source, Storage, is_s3
 from sluice.tenants.whitelist import Whitelist
 
 MAX_QUARANTINED = 1_000_000  # For one source. A few kilobytes of gzip can hold a billion empty records.
@@ -55,6 +57,7 @@ class Runner:
         """Returns only when the source is finished. A `late` attempt is one that starts with little time."""
         if not (source.size and self.job.accepts(source)):
             return Outcome("ignored")
+        source = self.told_apart(source)
         lease = Lease.take(self.receipts, self.clock, self.policy, self._blank_receipt(source, whitelist))
         if isinstance(lease, Receipt):
             return self._rerun(source.as_first_read(lease.source), lease)
@@ -84,6 +87,14 @@ class Runner:
             receipt.finished, earlier = self.clock.now(), self.receipts.get(receipt.source.id)
             self.receipts.put(receipt, earlier and earlier.tag)
         return receipts
+
+    def told_apart(self, source: Source) -> Source:
+        """Gives a local file an id of its own, if its usual id has gone to another file with equal bytes."""
+        is_same = self.job.is_same_source
+        if is_same and not is_s3(source.url) and (stored := self.receipts.get(source.id)):
+            first = stored.receipt.source
+            return structs.replace(source, by_path=first.url != source.url and not is_same(first))
+        return source
 
     def is_done(self, source: Source) -> bool:
         """Whether the source was finished under this job's present settings."""

@@ -46,7 +46,7 @@ class Sorter:
     def run(self) -> Sorted:
         try:
             found = find_sources(self._storage, Selection((self._task.source,), recursive=False))
-            sources = [source.unversioned() for source in found]
+            sources = [self._runner.told_apart(source.unversioned()) for source in found]
         except NotFound:
             raise NotFound(f"path '{self._task.source}' not found") from None
         self._source_urls = {source.url for source in sources}

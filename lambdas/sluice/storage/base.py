@@ -36,10 +36,11 @@ class Source(Struct, frozen=True, kw_only=True):
     size: int
     arrived: datetime
     speaks_for: tuple[str, ...] | None = None  # The only tenants whose records its producer may send.
+    by_path: bool = False  # For a local file whose name and bytes are those of another source.
 
     @property
     def id(self) -> str:
-        return source_id(self.url, self.etag)
+        return source_id(self.url, self.etag, by_path=self.by_path)
 
     def unversioned(self) -> "Source":
         """The same source, to be read by its ETag. That needs s3:GetObject but not s3:GetObjectVersion."""
@@ -50,12 +51,13 @@ class Source(Struct, frozen=True, kw_only=True):
         return replace(self, arrived=pinned.arrived, speaks_for=pinned.speaks_for)
 
 
-def source_id(url: str, etag: str) -> str:
+def source_id(url: str, etag: str, *, by_path: bool = False) -> str:
     """An 80-bit digest of a source's identity, led by its folder's date if its key has one.
 
     The date lets receipts be listed by day and yet be found from a line's `_id` alone.
+    A local file is known by its name and bytes, so that its folder can be moved.
     """
-    name = url if url.startswith(S3_SCHEME) else url.rpartition("/")[2]
+    name = url if by_path or url.startswith(S3_SCHEME) else url.rpartition("/")[2]
     day = SOURCE_DAY.search(name)
     digest = hashlib.sha256(f"{name}\n{etag}".encode(errors="surrogateescape")).digest()
     return ("".join(day.groups()) if day else "") + base64.b32encode(digest[:10]).decode().lower()
