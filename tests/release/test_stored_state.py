@@ -116,6 +116,13 @@ def test_the_same_options_still_have_the_same_fingerprint(router, words):
     assert router.objects().items() >= before.items()
 
 
+@pytest.mark.parametrize(("words", "folder"), [(PLAIN, "routed/"), (NAMED, "named/")])
+def test_a_log_that_was_rotated_since_does_not_replace_the_releases_output(router, words, folder):
+    router.put("in/app.log", b'{"tag": "a", "d": "2025-08-03T00:00:00Z"}')
+    sluice(*words)
+    assert sorted(record["d"][5:7] for _, record in router.placed(folder)) == ["06", "07", "08"]
+
+
 def test_a_source_that_was_routed_through_a_lambda_is_skipped(router):
     options = RouteOptions(serializer=lambda record: record["tag"].encode(), state="s3://router/lambda-state")
     options.serializer.__qualname__ = "record_router.<locals>.<lambda>"  # As where the state was recorded.

@@ -1,11 +1,13 @@
 """What `route --state` and `sort --state` take for the same source, and for the same options."""
 
+import gzip
 import json
 import shutil
 
 import pytest
 
-from sluice.api import RouteOptions, route, sort
+from sluice.api import RouteFailed, RouteOptions, SluiceError, route, sort
+from tests.support.bucket import Bucket
 
 
 def line(n):
@@ -56,3 +58,48 @@ def test_an_empty_file_gets_no_receipt(work, run):
     run(work)
     (receipt,) = (work.root / "state/receipts").rglob("*.json")
     assert json.loads(receipt.read_text())["source"]["url"].endswith("app.log")
+
+
+def numbers(work):
+    return sorted(record["n"] for record in records(work))
+
+
+@pytest.mark.parametrize("options", [{}, {"keep_original_name": True}, {"batch_size": 1}], ids=str)
+def test_a_log_that_grows_and_is_rotated_has_each_record_routed_once(work, options):
+    for content in ([1], [1, 2], [3, 4, 5], [3, 4, 5, 6], [7]):
+        work.add(b"".join(map(line, content)), "app.log")
+        routed(work, **options)
+    assert numbers(work) == [1, 2, 3, 4, 5, 6, 7]
+    if "keep_original_name" in options:
+        assert set(work.objects()) == {"app.log.gz", "app-v2.log.gz", "app-v3.log.gz"}
+
+
+def test_the_same_holds_in_s3(moto):
+    bucket = Bucket("data")
+    for content in ([1], [1, 2], [3, 4, 5]):
+        bucket.put("in/app.log.gz", b"".join(gzip.compress(line(n), mtime=0) for n in content))
+        route("s3://data/in/", "s3://data/out", RouteOptions(state="s3://data/state"))
+    assert sorted(record["n"] for _, record in bucket.placed("out/")) == [1, 2, 3, 4, 5]
+
+
+def test_a_rotated_log_is_refused_where_the_user_fixes_the_name_of_its_output(work):
+    work.add(line(1), "app.log")
+    routed(work, key_naming=fixed_name)
+    work.add(line(2), "app.log")
+    with pytest.raises(RouteFailed, match="holds records of"):
+        routed(work, key_naming=fixed_name)
+    assert numbers(work) == [1]
+
+
+def fixed_name(batch):
+    return "all"
+
+
+def test_sort_takes_a_file_that_grew_but_does_not_let_a_rotated_one_replace_its_records(work):
+    for content in (line(1), line(1) + line(2)):
+        work.add(content, "app.log")
+        sorted_(work)
+    work.add(line(3), "app.log")
+    with pytest.raises(SluiceError, match="holds records of"):
+        sorted_(work)
+    assert numbers(work) == [1, 2]

@@ -16,6 +16,7 @@ ERRORS = "errors/"
 PRODUCER_ERRORS = "producer-errors/"  # Error output of the producers' own streams. Sluice never reads it.
 REPORTS = "reports/"
 OUTPUTS = "outputs/"  # Beside a router's receipts: which sources each output was made from.
+FILE_NAMES = OUTPUTS + "names/"  # The last file that a router read under each URL.
 TABLES = "tables/"
 QUERY_RESULTS = "query-results/"
 ROUTES = "routes/"  # Holds each route's receipts and quarantine.

@@ -28,6 +28,12 @@ def original_name(url: str, *, keep: bool) -> str:
     return url.rpartition("/")[2] if keep else hashed
 
 
+def with_suffix(name: str, suffix: str) -> str:
+    """Puts the suffix before the name's extensions."""
+    stem, dot, extensions = name.partition(".")
+    return stem + suffix + dot + extensions
+
+
 def _marker(source: Source) -> dict[str, object]:
     """The metadata that keeps an output from being routed again. A header must be ASCII."""
     origin = quote(source.url, safe=string.punctuation + " ", errors="surrogateescape")
@@ -68,10 +74,7 @@ class RouteOutputs:
 
     def _name(self, source: Source, number: int) -> str:
         name = self.base_name(source)
-        if self.options.batch_size:
-            stem, dot, extensions = name.partition(".")
-            name = f"{stem}-{number:06}{dot}{extensions}"
-        return self._zipped(name)
+        return self._zipped(with_suffix(name, f"-{number:06}") if self.options.batch_size else name)
 
     def _zipped(self, name: str) -> str:
         return f"{name}.gz" if self.options.gzip and not name.endswith(".gz") else name

@@ -14,10 +14,11 @@ from sluice.engine.summary import Summary, result_or_error
 from sluice.formats.protobuf.messages import Messages
 from sluice.router.job import RouteSpec
 from sluice.router.options import RouteOptions
-from sluice.router.outputs import ROUTED_FROM, original_name
+from sluice.router.outputs import ROUTED_FROM, original_name, with_suffix
 from sluice.router.plan import RoutePlan
 from sluice.sinks.files import Written
 from sluice.state.outputs import take_output
+from sluice.state.rotation import Generations
 from sluice.storage import NotFound, Source, Storage, is_s3, url_of
 
 
@@ -37,6 +38,7 @@ class Router:
         self._plan, self._on_written = RoutePlan(options, messages), on_written
         spec = RouteSpec(self._plan, dest, self._base_name, self._reserve, self._count)
         self._runner = Runner(build_job(spec, storage), storage)
+        self._generations = Generations(storage, self._runner.job.root)
         self._spellings: dict[str, str] = {}  # By each source's URL.
         self._written: set[str] = set()
 
@@ -106,7 +108,10 @@ class Router:
         return ROUTED_FROM in map(str.lower, self._storage.metadata(source))
 
     def _base_name(self, source: Source) -> str:
-        return original_name(self._spellings[source.url], keep=self._options.keep_original_name)
+        """If other files have had this URL, a number keeps this file's output apart from theirs."""
+        name = original_name(self._spellings[source.url], keep=self._options.keep_original_name)
+        generation = self._generations.of(source)
+        return name if generation == 1 else with_suffix(name, f"-v{generation}")
 
     def _reserve(self, source: Source, url: str) -> None:
         if url in self._spellings:
@@ -116,7 +121,8 @@ class Router:
                 raise SluiceError(
                     "two outputs would have the same key, and one would be lost; name them apart"
                 )
-            take_output(self._runner.job.root, url, {source.url}, {source.url})
+            made_from = {self._generations.label(source)}
+            take_output(self._runner.job.root, url, made_from, made_from)
             self._written.add(url)
 
     def _count(self, written: Written) -> None:

@@ -12,6 +12,7 @@ from sluice.router.sort_job import SortSpec
 from sluice.router.sort_task import KeyPattern, SortTask
 from sluice.sinks.files import Written
 from sluice.state.outputs import take_output
+from sluice.state.rotation import Generations
 from sluice.storage import NotFound, Source, Storage
 
 
@@ -41,6 +42,7 @@ class Sorter:
         spec = SortSpec(task, start, quarantine, state, self._reserve, self._result.files.append)
         self._runner = Runner(build_job(spec, storage), storage)
         self._source_urls: set[str] = set()
+        self._labels: dict[str, str] = {}  # Of the sources that are being read, by URL.
         self._being_read: set[str] = set()
 
     def run(self) -> Sorted:
@@ -50,9 +52,10 @@ class Sorter:
         except NotFound:
             raise NotFound(f"path '{self._task.source}' not found") from None
         self._source_urls = {source.url for source in sources}
-        groups = self._groups(sources)
+        groups, generations = self._groups(sources), Generations(self._storage, self._runner.job.root)
         for group in filter(None, groups):
-            self._being_read = {source.url for source in group}
+            self._labels = {source.url: generations.label(source) for source in group}
+            self._being_read = set(self._labels.values())
             self._result.bad += sum(receipt.quarantined for receipt in self._runner.run_together(group))
         self._result.skipped = len(sources) - sum(map(len, groups))
         return self._result
@@ -74,4 +77,4 @@ class Sorter:
     def _reserve(self, url: str, made_from: set[str]) -> None:
         if url in self._source_urls:
             raise SluiceError(f"the output {url} would replace a source; choose another dest-template")
-        take_output(self._runner.job.root, url, made_from, self._being_read)
+        take_output(self._runner.job.root, url, {self._labels[each] for each in made_from}, self._being_read)
