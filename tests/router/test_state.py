@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+from functools import partial
 
 import pytest
 
@@ -103,3 +104,27 @@ def test_sort_takes_a_file_that_grew_but_does_not_let_a_rotated_one_replace_its_
     with pytest.raises(SluiceError, match="holds records of"):
         sorted_(work)
     assert numbers(work) == [1, 2]
+
+
+def field(record, name):
+    return str(record[name]).encode()
+
+
+def field_getter(name):
+    return lambda record: field(record, name)
+
+
+@pytest.mark.parametrize(
+    ("make_first", "second"),
+    [
+        (lambda: lambda record: field(record, "n"), (lambda: lambda record: field(record, "d"))()),
+        (lambda: field_getter("n"), field_getter("d")),
+        (lambda: partial(field, name="n"), partial(field, name="d")),
+    ],
+    ids=["lambda", "closure", "partial"],
+)
+def test_a_function_without_a_name_of_its_own_is_known_by_what_it_does(work, make_first, second):
+    work.add(line(1), "app.log")
+    assert [routed(work, serializer=make_first()).skipped for _ in range(2)] == [0, 1]
+    with pytest.raises(RouteFailed, match="under other options"):
+        routed(work, serializer=second)

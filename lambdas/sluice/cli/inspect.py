@@ -11,6 +11,7 @@ import click
 from msgspec.structs import replace
 
 from sluice.audit.inspect import advice as adviser
+from sluice.audit.inspect.roles import Candidate
 from sluice.cli import options
 from sluice.cli.output import FAILED, print_json, print_table, say, warn
 from sluice.cli.setup import Setup
@@ -109,7 +110,7 @@ def _print_advice(advice: adviser.Advice) -> None:
             say(f"           or {_described(other)}")
 
 
-def _described(candidate: adviser.Candidate) -> str:
+def _described(candidate: Candidate) -> str:
     unit = f" in {candidate.unit}" if candidate.unit else ""
     return f"{candidate.path}{unit}: {', '.join(candidate.examples)}"
 

@@ -4,6 +4,7 @@ import hashlib
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 MIXED = "mixed"  # Stands in for the digest when a source was read under more than one setting.
 
@@ -14,11 +15,17 @@ class Fingerprint(Struct, frozen=True, omit_defaults=True):
     framing: str  # The format that cuts the source into records, and so gives each its position.
     pairs: str  # A digest of the settings that decide a record's pair.
     lines: str  # A digest of the settings that decide a record's line and folder.
+    functions: str = ""  # For a route with users' functions: Python's version, a colon and their digest.
+
+    def matches(self, other: "Fingerprint") -> bool:
+        """Like ==, but it leaves out the functions unless both were digested by one version of Python."""
+        is_comparable = self.functions.partition(":")[0] == other.functions.partition(":")[0]
+        return self == (other if is_comparable else replace(other, functions=self.functions))
 
     def mixed_with(self, other: "Fingerprint") -> "Fingerprint":
         """The fingerprint of a source that was read partly under each."""
         pairs = self.pairs if self.pairs == other.pairs else MIXED
-        return Fingerprint(self.framing, pairs, self.lines if self.lines == other.lines else MIXED)
+        return replace(self, pairs=pairs, lines=self.lines if self.lines == other.lines else MIXED)
 
 
 def digest(parts: list[object]) -> str:

@@ -154,7 +154,7 @@ class Runner:
     def _rerun(self, source: Source, receipt: Receipt) -> Outcome:
         if callable(rerun := self.job.rerun):
             return rerun(self, source, receipt)
-        has_other_settings = receipt.settings != self.job.fingerprint
+        has_other_settings = not receipt.settings.matches(self.job.fingerprint)
         if has_other_settings and rerun == "refuse":
             raise SluiceError("it was read under other options; give these a state folder of their own")
         if has_other_settings and rerun == "replace":

@@ -15,6 +15,7 @@ from sluice.formats import readers
 from sluice.formats.csv_rows import Dialect
 from sluice.formats.protobuf.messages import Messages
 from sluice.router.folders import Folders, TimeField
+from sluice.router.functions import functions_digest
 from sluice.router.golang import values
 from sluice.router.golang.template import Template
 from sluice.router.golang.time import RFC3339_NANO, Time
@@ -79,8 +80,10 @@ class RoutePlan:
             return folders(records, name_of(source))
 
         lines = digest([self._settings, dest.url()])
-        settings = Fingerprint(self.options.parser, digest([self.pair_fields]), lines)
-        encode = self._encode if self.options.rewrites else None
+        options = self.options
+        functions = [options.deserializer, options.serializer, options.batch_serializer, options.key_naming]
+        settings = Fingerprint(options.parser, digest([self.pair_fields]), lines, functions_digest(functions))
+        encode = self._encode if options.rewrites else None
         return KeyRouting(self._reader, place, settings, encode, self._pair if self.pair_fields else None)
 
     def _choose_reader(self) -> readers.Reader:

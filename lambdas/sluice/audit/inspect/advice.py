@@ -18,8 +18,6 @@ from sluice.formats.protobuf.messages import Messages
 from sluice.formats.protobuf.schema import Schema
 from sluice.storage import Source
 
-__all__ = ["Advice", "Candidate", "advise", "count_pairs", "records"]
-
 
 @dataclass(frozen=True)
 class Advice:
