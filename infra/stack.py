@@ -105,7 +105,7 @@ class SluiceStack(Stack):
 
     def _route(self, route: RouteSettings, code: lambda_.Code) -> QueueFunction:
         settings = self.settings
-        route_settings = settings.alone(replace(route, rules=route.rules and RULES_FOLDER))
+        route_settings = settings.for_route(replace(route, rules=route.rules and RULES_FOLDER))
         route_code = self._code(route.rules) if route.rules else code
         worker = QueueFunction(self, f"Route-{route.name}", route_settings, "route", route_code)
         self._grants.to_route(worker, route)

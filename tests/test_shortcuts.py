@@ -113,7 +113,7 @@ def test_records_that_share_a_rendering_get_their_own_folders(text, batch, zone)
     paths = [path for path in template.paths if path[0] != "time"]
     batch += [record | {"time": other.get("time")} for record in batch[:3] for other in batch]
 
-    def alone(record):
+    def for_route(record):
         try:
             return template.render(time.parsed(record))
         except BadRecord as bad:

@@ -52,7 +52,7 @@ def load_settings(path: Path, env: str | None = None) -> Settings:
 def whitelist_file(settings: Settings, conf: Path) -> Path:
     """Returns the whitelist's path in `conf/`. A file with the default `name_prefix` is the fallback."""
     own = conf / Path(settings.whitelist_key).name
-    default = conf / Path(replace(settings, name_prefix=DEFAULT_PREFIX).whitelist_key).name
+    default = conf / (DEFAULT_PREFIX + own.name.removeprefix(settings.name_prefix))
     return default if default.exists() and not own.exists() else own
 
 

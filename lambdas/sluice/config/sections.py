@@ -47,7 +47,7 @@ class SettingsError(SluiceError):
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """The base of every group of settings: immutable, and refusing unknown keys."""
 
-    def chosen(self) -> dict[str, object]:
+    def non_defaults(self) -> dict[str, object]:
         """Returns the settings that differ from their defaults, so adding a setting changes no digest."""
         defaults = {each.name: each.default for each in fields(self)}
         return {name: value for name in defaults if (value := getattr(self, name)) != defaults[name]}
@@ -173,7 +173,7 @@ class RouteSettings(Section, frozen=True, kw_only=True):
     landscape_field: str = "landscape"
 
     def __post_init__(self) -> None:
-        if self.rules and (others := sorted(self.chosen().keys() - {"name", "source", "rules"})):
+        if self.rules and (others := sorted(self.non_defaults().keys() - {"name", "source", "rules"})):
             raise ValueError(f"route {self.name} has rules, so it takes no `{others[0]}`")
         if not self.rules and self.destination == TABLES:
             needed = "`rules`, or a `template` and a `destination` of its own"

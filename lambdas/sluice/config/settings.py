@@ -54,7 +54,7 @@ class Settings(Section, frozen=True):
     def __post_init__(self) -> None:
         names = [self.function_name("filter")]
         # Not `alone` for the first route: it builds a Settings, which would run this check without end.
-        names += [self.alone(route).function_name("route") for route in self.routes[1:]]
+        names += [self.for_route(route).function_name("route") for route in self.routes[1:]]
         names += [self.function_name("route")] if self.routes else []
         if len(longest := max(names, key=len)) > 64:
             raise ValueError(f"{longest} is over Lambda's 64 characters; shorten one of its parts")
@@ -98,7 +98,7 @@ class Settings(Section, frozen=True):
             return f"route-{self.routes[0].name}"
         return "tenant-filter" if role == "filter" else role
 
-    def alone(self, route: RouteSettings) -> "Settings":
+    def for_route(self, route: RouteSettings) -> "Settings":
         """Returns the settings for a route's function, which hold that route and no other."""
         return replace(self, routes=(route,))
 
@@ -134,7 +134,7 @@ class Settings(Section, frozen=True):
 
     @property
     def queues(self) -> list[str]:
-        routes = (self.alone(route).queue_name("route") for route in self.routes)
+        routes = (self.for_route(route).queue_name("route") for route in self.routes)
         return [self.queue_name("filter"), self.queue_name("backfill"), *routes]
 
     @property

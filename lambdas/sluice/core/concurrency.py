@@ -14,19 +14,19 @@ REQUESTS_AT_ONCE = 10
 def map_concurrently(
     function: Callable[[T], R],
     items: Iterable[T],
-    workers: int = REQUESTS_AT_ONCE,
+    concurrency: int = REQUESTS_AT_ONCE,
     executor: Callable[[int], Executor] = ThreadPoolExecutor,
 ) -> Iterator[R]:
-    """Like `map`, with results in order, but runs up to `workers` calls at once."""
-    if workers <= 1:
+    """Like `map`, with results in order, but runs up to `concurrency` calls at once."""
+    if concurrency <= 1:
         yield from map(function, items)
         return
-    pool = executor(workers)
+    pool = executor(concurrency)
     started: deque[Future[R]] = deque()
     try:
         for item in items:
             started.append(pool.submit(function, item))
-            if len(started) >= 2 * workers:
+            if len(started) >= 2 * concurrency:
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()

@@ -23,6 +23,8 @@ _NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z-(verified|pending|failed)\.json")
 
 
 class Verdict(NamedTuple):
+    """An hour's latest result, and the URL of its report."""
+
     result: str
     url: str
 
@@ -35,13 +37,13 @@ def closed_hours(now: datetime, start: datetime | None) -> list[datetime]:
 
 
 class Reports:
-    """None is ever replaced. An hour gets a further one whenever its result changes."""
+    """The stored reports. None is ever replaced: an hour gets a further report when its result changes."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def latest(self, hours: list[datetime]) -> dict[datetime, Verdict]:
-        """From the objects' names alone."""
+        """Each hour's latest result, read from the objects' names alone."""
         folders, verdicts = {_folder(hour): hour for hour in hours}, {}
         for day in sorted({hour.date() for hour in hours}):
             for key, _ in self._store.entries(layout.REPORTS + layout.day_folder(day)):
@@ -77,7 +79,7 @@ def result_of(report: Report) -> Result:
 
 
 def due_hours(hours: list[datetime], verdicts: dict[datetime, Verdict]) -> Iterator[datetime]:
-    """Those without a result come first, so that a lasting fault cannot use up the time."""
+    """The hours to verify. Unchecked hours come first, so that a lasting fault cannot use up the time."""
     yield from (hour for hour in hours if hour not in verdicts)
     for result in ("pending", "failed"):
         yield from (hour for hour in hours if hour in verdicts and verdicts[hour].result == result)

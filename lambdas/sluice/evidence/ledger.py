@@ -16,13 +16,13 @@ class FoundLine(NamedTuple):
 
     position: int
     digest: bytes
-    own_pair: str | None  # What its own fields say, if it has the ones that the schema names.
-    strays: bool  # Those fields name another folder than the one that it is in.
+    own_pair: str | None  # The pair that the line's own fields name, if it has those fields.
+    strays: bool  # Whether the line's fields name another folder than it is in.
     key: str
 
 
 class Ledger:
-    """Each call has its own connection, so that threads can read side by side."""
+    """The database. Each call has its own connection, so that threads can read at the same time."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / "ledger.sqlite"

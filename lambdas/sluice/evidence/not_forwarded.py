@@ -41,7 +41,7 @@ def check_dropped(runner: Runner, source: Source, receipt: Receipt, listed: Set[
 
 
 def quarantined_positions(runner: Runner, receipt: Receipt) -> set[int] | None:
-    """None unless every entry that the receipt counts is there."""
+    """The quarantined positions, or None if an entry that the receipt counts is gone."""
     with suppress(SluiceError):
         positions = {entry.position for entry in read_quarantine(runner.job.root, receipt.quarantine)}
         if len(positions) == receipt.quarantined:

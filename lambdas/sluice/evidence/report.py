@@ -29,6 +29,8 @@ class PairCounts(Struct):
 
 
 class Report(Struct, kw_only=True):
+    """The counts and findings of a verification, or of a part of one."""
+
     files: int = 0
     unprocessed_files: int = 0
     counted_only: int = 0  # Files whose lines were counted, but could not be compared with their source.

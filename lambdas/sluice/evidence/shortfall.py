@@ -18,6 +18,8 @@ _BUFFERS_OF_GRACE = 4
 
 @dataclass(frozen=True)
 class VerifyOptions:
+    """What verify takes into account, and whether it repairs."""
+
     whitelist: Whitelist
     retention: RetentionSettings = RetentionSettings()  # noqa: RUF009 (it is frozen)
     grace: timedelta | None = None  # For lines that went to Firehose. By default it follows the buffer.
@@ -26,6 +28,8 @@ class VerifyOptions:
 
 @dataclass(frozen=True)
 class Shortfall:
+    """Counts one source's absent records as pending, expired, repaired or missing."""
+
     runner: Runner
     options: VerifyOptions
     source: Source

@@ -31,6 +31,8 @@ class _Due(NamedTuple):
 
 @dataclass
 class SourceCheck:
+    """The check of one finished source."""
+
     runner: Runner
     options: VerifyOptions
     ledger: Ledger
@@ -115,7 +117,7 @@ class SourceCheck:
         return intact > 0
 
     def _count(self, copies: list[FoundLine], sent: dict[str, int]) -> None:
-        """The copies of one id, for which no line was made to compare them with."""
+        """Counts the copies of one id whose line could not be made again for comparison."""
         fields_tell = self.receipt.settings.pairs == self.runner.job.fingerprint.pairs
         counted_under = None
         for copy in copies:
@@ -138,7 +140,7 @@ class SourceCheck:
 
     @cached_property
     def _backfilling(self) -> set[str]:
-        """Asked anew: on a live system, a backfill may have begun since the receipt was read."""
+        """The pairs being backfilled. The receipt is read again, since a backfill may have just begun."""
         stored = self.runner.receipts.get(self.source.id)
         now = stored.receipt if stored else self.receipt
         return {*now.backfilling, *now.forwarded} - self.receipt.forwarded.keys()

@@ -24,13 +24,15 @@ _FILES_AT_ONCE = 4
 
 @dataclass(frozen=True)
 class Verifier:
+    """The handler that the hourly schedule calls."""
+
     settings: Settings
     schema: Schema
     runner: Runner
     telemetry: Telemetry
 
     def __call__(self, event: object, context: LambdaContext) -> dict[str, Any]:
-        """A run that fails outright emits no HoursUnverified, and its alarm takes that for a miss."""
+        """If this raises, HoursUnverified is not emitted, and its alarm counts that as a missed run."""
         deadline = Deadline(lambda: context.get_remaining_time_in_millis() / 1000 - _MARGIN_SECONDS)
         runner = self.runner.with_deadline(deadline)
         hours = closed_hours(runner.clock.now(), self.settings.start_time)

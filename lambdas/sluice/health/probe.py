@@ -34,6 +34,8 @@ _POLL_SECONDS = 3
 
 @dataclass(frozen=True)
 class Probe:
+    """Sends the record, and waits first for its receipt and then for its line."""
+
     runner: Runner
     schema: Schema
     pair: str
@@ -59,7 +61,7 @@ class Probe:
         return receipt
 
     def await_line(self, receipt: Receipt) -> str:
-        """The URL of the object that holds it."""
+        """Returns the URL of the object that holds the probe's line."""
         dest, wanted, seen = self.runner.job.root, f'"{line_id(receipt.source.id, 0)}"'.encode(), set()
 
         def holder() -> str | None:
@@ -81,7 +83,7 @@ class Probe:
         return found
 
     def _message(self, mark: str, now: datetime) -> Any:
-        """The mark goes into the first string field that is free, if there is one."""
+        """The probe's record. `mark` goes into the first string field that names no pair or time."""
         schema, message = self.schema, self.schema.message_class()
         paths = [schema.tenant, schema.landscape, *filter(None, [schema.time])]
         for field in message.DESCRIPTOR.fields:

@@ -26,6 +26,8 @@ MAX_RECEIPTS = 2000  # Each is a request, and the screen should not take minutes
 
 
 class Backlog(NamedTuple):
+    """The messages of one queue."""
+
     waiting: int
     in_flight: int  # Being worked on, or held back until another attempt.
     dead_letters: int
@@ -41,6 +43,8 @@ class QuarantineStatus(NamedTuple):
 
 @dataclass(frozen=True)
 class Status:
+    """Everything that `sluice status` shows."""
+
     queues: dict[str, Backlog]
     whitelist: Whitelist | SluiceError
     since: datetime  # Later than was asked for, if there were too many receipts.

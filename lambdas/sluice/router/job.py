@@ -48,7 +48,7 @@ def plan_of(route: RouteSettings, messages: Messages, state: str | None = None) 
 
 
 def has_moved(source: Source) -> bool:
-    """While a local file is still there, an equal file elsewhere is a second source, and not that file moved."""
+    """While a local file is still there, an equal file elsewhere is a second source."""
     return not Path(source.url).exists()
 
 

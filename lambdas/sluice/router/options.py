@@ -102,7 +102,7 @@ class RouteOptions:
     def of_route(cls, route: RouteSettings, state: str | None = None) -> "RouteOptions":
         """The options of one of the settings' [[routes]]. Most keys are named as the option is."""
         given: dict[str, Any] = {
-            name: value for name, value in route.chosen().items() if name in _NAMES and value != ""
+            name: value for name, value in route.non_defaults().items() if name in _NAMES and value != ""
         }
         given |= {
             "key_prefix": route.template,
@@ -123,7 +123,7 @@ class RouteOptions:
         headers = {"ServerSideEncryption": {"aes256": "AES256", "kms": "aws:kms"}.get(self.encryption)}
         return {name: value for name, value in (headers | {"SSEKMSKeyId": self.kms_key_id}).items() if value}
 
-    def chosen(self) -> dict[str, object]:
+    def non_defaults(self) -> dict[str, object]:
         """The options that shape the output and differ from their defaults, with functions by name."""
         defaults = RouteOptions()
         values = {name: getattr(self, name) for name in _NAMES if name not in _NOT_OUTPUT}

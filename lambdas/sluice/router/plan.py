@@ -55,8 +55,8 @@ class RoutePlan:
         zone = None if options.local_time else _zone(options.time_zone)
         self._time = TimeField(options.time_key, parser, zone) if parser else None
         self._reader = self._choose_reader()
-        schema = messages and [messages.definitions, messages.settings.chosen()]
-        self._settings = [options.chosen(), schema]
+        schema = messages and [messages.definitions, messages.settings.non_defaults()]
+        self._settings = [options.non_defaults(), schema]
 
     def routing(self, dest: Store, name_of: Callable[[Source], str]) -> KeyRouting:
         """`name_of` gives the longest name of an object, to leave room for in each key."""

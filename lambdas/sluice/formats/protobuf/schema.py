@@ -36,7 +36,7 @@ class Schema(Messages):
         self.fingerprint = Fingerprint(
             framing=settings.framing,
             pairs=digest([settings.framing, self.tenant.wire_form, self.landscape.wire_form]),
-            lines=digest([self.definitions, self.settings.chosen(), layout.TEMPLATE]),
+            lines=digest([self.definitions, self.settings.non_defaults(), layout.TEMPLATE]),
         )
         self.all_known = build_sieve(descriptors, message)
         self._get_names = joint_getter(self.tenant, self.landscape)
