@@ -1,6 +1,5 @@
 import os
 from functools import cache
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,10 +7,11 @@ from moto import mock_aws
 from moto.server import ThreadedMotoServer
 
 from tests.support.deployment import Deployment
+from tests.support.paths import DATA
 from tests.support.template import synthesize
 from tests.support.workspace import Workspace
 
-EVERYTHING = Path(__file__).parent / "data/everything.toml"
+EVERYTHING = DATA / "everything.toml"
 
 # No test can reach an account, whatever the shell is logged in to.
 for name in [name for name in os.environ if name.startswith("AWS_")]:

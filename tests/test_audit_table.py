@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import duckdb
 import pytest
@@ -14,6 +13,7 @@ from sluice.config import SchemaSettings
 from sluice.core.layout import PARTS
 from sluice.formats.protobuf.compiler import load_messages
 from tests.support.deployment import CENTRAL
+from tests.support.paths import ROOT
 from tests.support.records import HOUR, TEN_O_CLOCK, activities, activity
 from tests.support.workspace import sluice
 from tests.test_convert import Everything, fill, line_of
@@ -159,7 +159,5 @@ def test_the_duckdb_query_in_the_manual_reads_local_output(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     sluice("sample", "in")
     sluice("filter", "in/protobuf", "--whitelist", "in/whitelist.csv", "--out", "out")
-    query = re.findall(
-        r"```sql\n(.*?)```", (Path(__file__).parents[1] / "docs/tables.md").read_text(), re.DOTALL
-    )[-1]
+    query = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/tables.md").read_text(), re.DOTALL)[-1]
     assert len(duckdb.sql(query).fetchall()) == 2411

@@ -2,7 +2,6 @@
 
 import base64
 import json
-from pathlib import Path
 
 import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
@@ -13,11 +12,10 @@ from hypothesis import strategies as st
 from sluice.config import SchemaSettings
 from sluice.core.records import BadRecord
 from sluice.formats.protobuf.compiler import load_schema
+from tests.support.paths import DATA
 from tests.support.records import oracle, own_fields, varint
 
-SCHEMA = load_schema(
-    SchemaSettings(proto=str(Path(__file__).parent / "data/everything.proto"), message="test.Everything")
-)
+SCHEMA = load_schema(SchemaSettings(proto=str(DATA / "everything.proto"), message="test.Everything"))
 Everything = SCHEMA.message_class
 POOL = Everything.DESCRIPTOR.file.pool
 UNKNOWN = varint(999 << 3) + b"\x01"

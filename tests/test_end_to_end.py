@@ -12,11 +12,10 @@ from pathlib import Path
 from infra.bundle import build_asset
 from tests.support.deployment import Deployment
 from tests.support.firehose import serving
+from tests.support.paths import ROOT
 from tests.support.records import GARBAGE, HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of
 from tests.support.runtime import run_from_asset
 from tests.support.workspace import sluice
-
-ROOT = Path(__file__).parents[1]
 
 
 def test_an_upload_reaches_its_partitions_through_the_queue_and_the_built_asset(synth, endpoint, tmp_path):

@@ -5,11 +5,11 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import duckdb
 import pytest
 
+from tests.support.paths import ROOT
 from tests.support.rules import EVENT, SCHEMA, as_lines, write_rules
 from tests.support.workspace import Workspace, sluice
 
@@ -83,7 +83,7 @@ def test_v0_rules_choose_their_objects_and_reshape_records(lake):
 
 
 def test_the_example_in_the_manual_gives_a_row_for_each_item(work):
-    examples = Path(__file__).parents[1] / "docs/examples"
+    examples = ROOT / "docs/examples"
     sluice("ingest", examples / "orders.json", "--rules", examples / "rules", "--out", work.out)
     rows = f"{work.out}/tables/shop/order_items/**/*.json.gz"
     found = duckdb.sql(f"SELECT id, data.count, data.gift, day FROM '{rows}' ORDER BY id")

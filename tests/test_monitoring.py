@@ -2,11 +2,11 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
 from tests.support.deployment import Deployment
+from tests.support.paths import ROOT
 from tests.support.records import GARBAGE, activities, activity
 from tests.support.template import listed
 
@@ -92,9 +92,7 @@ def test_the_roles_allow_each_call_and_hold_no_action_without_a_use(eventful):
 
 
 def test_each_alarm_tells_the_topic_and_has_an_entry_in_the_runbook(everything, existing):
-    entries = re.findall(
-        r"^## (\S+)$", (Path(__file__).parents[1] / "docs/runbook.md").read_text(), re.MULTILINE
-    )
+    entries = re.findall(r"^## (\S+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     (topic,) = [id for id, each in everything.raw.items() if each["Type"] == "AWS::SNS::Topic"]
     alarms = everything.all("AWS::CloudWatch::Alarm")
     assert {alarm["AlarmDescription"].partition("#")[2] for alarm in alarms} == set(entries)

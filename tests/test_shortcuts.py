@@ -2,7 +2,6 @@
 
 import json
 from datetime import UTC, datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -18,11 +17,10 @@ from sluice.router.golang.template import Template
 from sluice.router.golang.time import RFC3339_NANO
 from sluice.router.golang.time_parser import TimeParser
 from sluice.storage import Source
+from tests.support.paths import DATA
 from tests.support.records import varint
 
-NESTED = load_schema(
-    SchemaSettings(proto=str(Path(__file__).parent / "data/nested.proto"), message="test.Nested")
-)
+NESTED = load_schema(SchemaSettings(proto=str(DATA / "nested.proto"), message="test.Nested"))
 SOURCE = Source(url="in", etag="e", version=None, size=1, arrived=datetime(2026, 3, 9, tzinfo=UTC))
 UNKNOWN = varint(999 << 3) + b"\x01"
 

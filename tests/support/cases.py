@@ -1,9 +1,10 @@
 """Our own inputs, with what s3-object-router 0.1.1, sort2file and Go made of them."""
 
 import json
-from pathlib import Path
+
+from tests.support.paths import DATA
 
 
 def cases(name):
-    text = (Path(__file__).parents[1] / "data" / f"{name}.jsonl").read_text(encoding="utf-8")
+    text = (DATA / f"{name}.jsonl").read_text(encoding="utf-8")
     return [json.loads(line) for line in text.splitlines()]

@@ -5,7 +5,6 @@ import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import unquote
 
 import boto3
@@ -14,13 +13,14 @@ from sluice.config import load_settings
 from sluice.core.clock import Clock
 from tests.support.firehose import FirehoseStandIn
 from tests.support.invocation import Invocation, Killed
+from tests.support.paths import ROOT
 from tests.support.records import Output, source_file
 from tests.support.workspace import sluice
 
 CENTRAL = "wap-audit-central-dev"
 ENVIRONMENT = "wap-audit-environment-dev"
 WHITELIST = "conf/wap-audit-tenant-whitelist-dev.csv"
-CONFIG = Path(__file__).parents[2] / "conf/dev.toml"
+CONFIG = ROOT / "conf/dev.toml"
 
 
 @dataclass(eq=False)
