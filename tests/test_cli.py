@@ -8,33 +8,12 @@ import boto3
 import pytest
 
 from sluice.cli.main import main
-from tests.support.deployment import CONFIG
+from tests.support.commands import on_aws, only_line
 from tests.support.workspace import sluice
 
 COMMANDS = [[name] for name in main.commands] + [
     ["whitelist", name] for name in main.commands["whitelist"].commands
 ]
-ON_AWS = [
-    [*words, "--config", CONFIG]
-    for words in (
-        ["filter"],
-        ["verify"],
-        ["backfill", "--tenant", "a"],
-        ["redrive"],
-        ["status"],
-        ["whitelist", "show"],
-    )
-] + [
-    ["inspect", "s3://wap-audit-central-dev/a"],
-    ["route", "--out", "out", "--key-prefix", "a", "s3://wap-audit-central-dev/a/"],
-]
-
-on_aws = pytest.mark.parametrize("words", ON_AWS, ids=lambda words: words[0])
-
-
-def only_line(words):
-    (line,) = [line for line in sluice(*words, expect=1).stderr.splitlines() if line.startswith("Error")]
-    return line
 
 
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)

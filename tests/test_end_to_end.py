@@ -13,6 +13,7 @@ from infra.bundle import build_asset
 from tests.support.deployment import Deployment
 from tests.support.firehose import serving
 from tests.support.paths import ROOT
+from tests.support.readme import readme_commands
 from tests.support.records import GARBAGE, HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of
 from tests.support.runtime import run_from_asset
 from tests.support.workspace import sluice
@@ -66,12 +67,6 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
         ]
         == 60
     )
-
-
-def readme_commands(pattern):
-    found = re.findall(rf"^{pattern}.*", (ROOT / "README.md").read_text(), re.MULTILINE)
-    assert found
-    return found
 
 
 def test_the_local_commands_in_the_readme_work(tmp_path, monkeypatch):
