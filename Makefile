@@ -23,7 +23,7 @@ synth: setup node_modules/.bin/cdk  ## Synthesize conf/$(ENV).toml into cdk.out/
 
 SEEDS ?= 1000
 soak: setup  ## Run the conservation test over many seeds
-	$(BIN)/pytest tests/test_conservation.py --numprocesses auto --seeds $(SEEDS)
+	$(BIN)/pytest tests/system/test_conservation.py --numprocesses auto --seeds $(SEEDS)
 
 bench: setup  ## Measure speed, memory and the bill beside the baselines. ARGS=--help lists the cases
 	$(BIN)/python -m bench $(ARGS)
