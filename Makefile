@@ -2,14 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 
-.PHONY: run test lint synth soak bench router-zip setup lock
+.PHONY: run test test-fast lint synth soak bench router-zip setup lock
 
 run: .venv/.run  ## Filter sample files into out/integrated/
 	$(BIN)/sluice sample out/sample
 	$(BIN)/sluice filter out/sample/protobuf --whitelist out/sample/whitelist.csv --out out
 
-test: setup  ## Run the tests
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test: setup  ## Run all the tests
+	$(PYTEST)
+
+test-fast: setup  ## Run the tests outside tests/system/, which need no Node, synth or server
+	$(PYTEST) --ignore tests/system
 
 lint: setup  ## Check style, types and import rules
 	$(BIN)/ruff check .

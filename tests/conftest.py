@@ -1,17 +1,10 @@
 import os
-from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
 from moto import mock_aws
-from moto.server import ThreadedMotoServer
 
-from tests.support.deployment import Deployment
-from tests.support.paths import DATA
-from tests.support.template import synthesize
 from tests.support.workspace import Workspace
-
-EVERYTHING = DATA / "everything.toml"
 
 # No test can reach an account, whatever the shell is logged in to.
 for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -45,48 +38,10 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("seed", range(first, first + metafunc.config.getoption("--seeds")))
 
 
-@pytest.fixture(scope="session")
-def synth(tmp_path_factory):
-    """Synthesizes conf/dev.toml, or other settings in its place."""
-    return cache(lambda *args, **options: synthesize(tmp_path_factory.mktemp("synth"), *args, **options))
-
-
-@pytest.fixture(scope="session")
-def stacks(synth):
-    return lambda mode: synth() if mode == "firehose" else synth('mode = "router"')
-
-
-@pytest.fixture(scope="session")
-def everything(synth):
-    return synth(EVERYTHING.read_text())
-
-
-@pytest.fixture(scope="session")
-def existing(synth):
-    """In router mode, on buckets that it does not make, with a topic that it does not make either."""
-    buckets = '[buckets]\ncentral = "old-central"\nenvironment = "old-environment"\n'
-    topic = '[alarms]\ntopic = "arn:aws:sns:us-east-1:123456789012:on-call"'
-    return synth(f'mode = "router"\n{EVERYTHING.read_text().replace("[alarms]", buckets + topic)}')
-
-
 @pytest.fixture
 def moto():
     with mock_aws():
         yield
-
-
-@pytest.fixture
-def endpoint():
-    """moto as a server, for a client in another process or with an endpoint of its own."""
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield "http://{}:{}".format(*server.get_host_and_port())
-    server.stop()
-
-
-@pytest.fixture
-def deployed(synth, moto):
-    return Deployment(synth())
 
 
 @pytest.fixture

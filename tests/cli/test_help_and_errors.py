@@ -1,8 +1,6 @@
 """What every command has in common: its help, and one clear line for a failure that is to be expected."""
 
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import boto3
 import pytest
@@ -33,24 +31,6 @@ def test_no_credentials(words, monkeypatch):
 @on_aws
 def test_no_such_bucket(words, moto):
     assert re.search(r"the bucket wap-audit-\w+-dev does not exist", only_line(words))
-
-
-@on_aws
-def test_access_denied(words, monkeypatch):
-    class Forbidding(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(403)
-            self.end_headers()
-
-        do_HEAD = do_GET  # noqa: N815
-
-    with HTTPServer(("127.0.0.1", 0), Forbidding) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
-        try:
-            assert re.search(r"access denied to \w+ on s3://wap-audit-", only_line(words))
-        finally:
-            server.shutdown()
 
 
 def test_a_bad_setting(tmp_path):

@@ -4,15 +4,13 @@ import gzip
 import json
 import os
 import shutil
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
-import boto3
 import pytest
 
 from sluice.engine.discovery import Selection
-from tests.support.deployment import CENTRAL
-from tests.support.records import HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of
+from tests.support.records import GARBAGE, HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of
 
 KI4G, SHIMZ = activities(5), activities(3, "shimz/production")
 FAULTS = ("missing", "unprocessed", "duplicated", "misplaced", "altered", "foreign")
@@ -197,31 +195,6 @@ def test_a_range_checks_only_its_own_sources(done):
     assert done.json("verify", "--from", "1970-01-03", expect=1)["missing"] == 5
 
 
-def test_lines_that_firehose_may_still_hold_are_pending_and_not_repaired(deployed):
-    deployed.upload(KI4G)
-    deployed.live.drain()
-    report = deployed.json("verify", "--repair")
-    assert (report["pending"], report["repaired"]) == (5, 0)
-    assert deployed.json("verify", "--grace", 0, "--repair")["repaired"] == 5
-    assert deployed.ids() == ids_of(KI4G)
-
-
-def test_a_range_lists_only_the_prefixes_that_it_needs(deployed):
-    now = datetime.now(UTC)
-    deployed.upload(activities(1, timestamp=1_600_000_000_000), "year=2020/month=09/day=13/hour=12/old.gz")
-    deployed.settle()
-    deployed.s3.delete_object(Bucket=CENTRAL, Key=deployed.keys("protobuf/")[0])
-    deployed.upload(KI4G, f"{now:year=%Y/month=%m/day=%d/hour=%H}/new.gz")
-    deployed.settle()
-    listed = []
-    boto3.DEFAULT_SESSION.events.register(
-        "before-parameter-build.s3.ListObjectsV2",
-        lambda params, **_: listed.append(params["Prefix"]) if "Delimiter" not in params else None,
-    )
-    assert deployed.json("verify", "--from", (now - timedelta(hours=1)).isoformat())["delivered"] == 5
-    assert listed == ["protobuf/", f"receipts/{now:%Y-%m-%d}/", folder_for("ki4g/production")]
-
-
 @pytest.mark.parametrize(
     ("reached", "goes_on_after"),
     [
@@ -235,3 +208,13 @@ def test_a_listing_jumps_over_folders_dated_far_from_the_range(reached, goes_on_
     day = (datetime(2026, 3, 9, tzinfo=UTC), datetime(2026, 3, 10, tzinfo=UTC))
     assert Selection(("s3://b/p/",), *day).skip(reached) == goes_on_after
     assert Selection(("s3://b/p/",), *day, all_folders=True).skip(reached) == reached
+
+
+def test_expired_quarantine_is_no_fault(work):
+    (config := work.root / "dev.toml").write_text("[retention]\nquarantine_days = 30")
+    old = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
+    os.utime(work.add([*activities(1), GARBAGE]), (old, old))
+    work.run("filter", expect=3)
+    work.paths("quarantine/")[0].unlink()
+    work.run("verify", expect=1)
+    work.run("verify", "--config", config)

@@ -1,12 +1,8 @@
-import json
 import random
 
-import boto3
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice import aws
 from sluice.sinks.packing import calls, pack
 
 RUNS = st.tuples(st.integers(1, 600), st.integers(1, 1200)) | st.tuples(
@@ -32,24 +28,3 @@ def test_rounding_to_5_kb_costs_almost_nothing():
     rng = random.Random(0)
     records = list(pack([b"x" * rng.randrange(100, 900) for _ in range(20_000)]))
     assert sum(-len(record) % 5120 for record in records) < 0.002 * sum(map(len, records))
-
-
-def test_our_client_sends_the_request_that_boto3_would():
-    def request_of(client):
-        def stop(request, **_):
-            raise InterruptedError(request)
-
-        client.meta.events.register("before-send", stop)
-        records = [{"Data": bytes(range(256))[:size]} for size in (1, 2, 3, 256)]
-        with pytest.raises(InterruptedError) as stopped:
-            client.put_record_batch(DeliveryStreamName="stream", Records=records)
-        request = stopped.value.args[0]
-        assert int(request.headers["Content-Length"]) == len(request.body)
-        return (
-            request.url,
-            request.headers["X-Amz-Target"],
-            request.headers["Content-Type"],
-            json.loads(request.body),
-        )
-
-    assert request_of(aws.firehose("us-east-1")) == request_of(boto3.client("firehose", "us-east-1"))

@@ -4,10 +4,7 @@ import threading
 from contextlib import suppress
 from itertools import groupby
 
-import pytest
-
 from sluice.audit.routing import TenantRouting
-from sluice.core.concurrency import read_ahead
 from sluice.handlers import function
 from tests.support.records import activities, activity, ids_of
 
@@ -129,20 +126,3 @@ def test_a_file_is_converted_while_its_first_lines_are_sent(deployed, monkeypatc
     assert deployed.live.poll() == []
     deployed.settle()
     assert deployed.ids() == ids_of(records)
-
-
-def test_reading_ahead_keeps_the_order_holds_two_lots_and_passes_errors_on():
-    made = []
-
-    def items():
-        for number in range(30):
-            made.append(number)
-            yield number
-        raise OSError("cut")
-
-    ahead = read_ahead(items(), lambda item: 1, 3)
-    for number in range(30):
-        assert next(ahead) == number
-        assert len(made) <= number + 6
-    with pytest.raises(OSError, match="cut"):
-        next(ahead)

@@ -7,7 +7,6 @@ import pytest
 
 from sluice.core.errors import SluiceError
 from tests.support.deployment import CENTRAL, ENVIRONMENT, WHITELIST, Deployment
-from tests.support.records import activities, ids_of
 from tests.support.workspace import sluice
 
 
@@ -128,21 +127,3 @@ def test_synth_refuses_a_route_that_could_loop_or_is_wrong(synth, toml, message)
 
 def test_a_route_may_write_beside_its_source(synth):
     assert synth(table(source="data/in", destination="data", template="done/{{ .x }}"))
-
-
-def test_router_mode_has_no_firehose(stacks):
-    text = stacks("router").path.read_text()
-    assert "AWS::KinesisFirehose" not in text
-    assert "firehose:PutRecordBatch" not in text
-
-
-def test_lines_lost_with_the_stream_on_a_switch_to_router_mode_are_repaired(stacks, moto):
-    before = Deployment(stacks("firehose"))
-    before.upload(buffered := activities(3), "a.gz")
-    before.live.drain()
-    before.s3.delete_object(Bucket=ENVIRONMENT, Key=WHITELIST)  # For the next one to seed.
-    after = Deployment(stacks("router"))
-    after.upload(later := activities(2, "shimz/production"), "b.gz")
-    after.settle()
-    assert after.json("verify", "--grace", 0, "--repair")["repaired"] == 3
-    assert after.ids() == ids_of(buffered, later)

@@ -1,15 +1,16 @@
 """The scheduled verification, and the reports that it leaves for auditors."""
 
 import json
-import os
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
+import boto3
 import pytest
 
 from sluice.tenants.whitelist import WhitelistError
 from tests.support.deployment import CENTRAL
-from tests.support.records import GARBAGE, activities
+from tests.support.records import activities, folder_for, ids_of
 
+KI4G = activities(5)
 PASSED = {"HoursFailed": 0, "HoursUnverified": 0}
 
 
@@ -74,16 +75,6 @@ def test_a_run_that_cannot_finish_says_how_many_hours_it_left(deployed, hour):
     assert deployed.keys("reports/") == []
 
 
-def test_expired_quarantine_is_no_fault(work):
-    (config := work.root / "dev.toml").write_text("[retention]\nquarantine_days = 30")
-    old = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
-    os.utime(work.add([*activities(1), GARBAGE]), (old, old))
-    work.run("filter", expect=3)
-    work.paths("quarantine/")[0].unlink()
-    work.run("verify", expect=1)
-    work.run("verify", "--config", config)
-
-
 def test_catching_up_reads_each_receipt_once(deployed, hour):
     deployed.calls.clear()
     deployed.run_verifier()
@@ -97,3 +88,28 @@ def test_an_operator_can_store_the_report_of_a_missed_hour(deployed):
     deployed.run("verify", "--from", "2026-03-09T10:00", "--to", "2026-03-09T11:00", "--report")
     (report,) = reports(deployed, "reports/year=2026/month=03/day=09/hour=10/")
     assert (report["result"], report["all_folders"]) == ("verified", False)
+
+
+def test_lines_that_firehose_may_still_hold_are_pending_and_not_repaired(deployed):
+    deployed.upload(KI4G)
+    deployed.live.drain()
+    report = deployed.json("verify", "--repair")
+    assert (report["pending"], report["repaired"]) == (5, 0)
+    assert deployed.json("verify", "--grace", 0, "--repair")["repaired"] == 5
+    assert deployed.ids() == ids_of(KI4G)
+
+
+def test_a_range_lists_only_the_prefixes_that_it_needs(deployed):
+    now = datetime.now(UTC)
+    deployed.upload(activities(1, timestamp=1_600_000_000_000), "year=2020/month=09/day=13/hour=12/old.gz")
+    deployed.settle()
+    deployed.s3.delete_object(Bucket=CENTRAL, Key=deployed.keys("protobuf/")[0])
+    deployed.upload(KI4G, f"{now:year=%Y/month=%m/day=%d/hour=%H}/new.gz")
+    deployed.settle()
+    listed = []
+    boto3.DEFAULT_SESSION.events.register(
+        "before-parameter-build.s3.ListObjectsV2",
+        lambda params, **_: listed.append(params["Prefix"]) if "Delimiter" not in params else None,
+    )
+    assert deployed.json("verify", "--from", (now - timedelta(hours=1)).isoformat())["delivered"] == 5
+    assert listed == ["protobuf/", f"receipts/{now:%Y-%m-%d}/", folder_for("ki4g/production")]

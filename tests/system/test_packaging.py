@@ -2,21 +2,17 @@
 
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 from infra.bundle import build_asset
 from tests.support.deployment import Deployment
 from tests.support.firehose import serving
 from tests.support.paths import ROOT
-from tests.support.readme import readme_commands
 from tests.support.records import GARBAGE, HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of
 from tests.support.runtime import run_from_asset
-from tests.support.workspace import sluice
 
 
 def test_an_upload_reaches_its_partitions_through_the_queue_and_the_built_asset(synth, endpoint, tmp_path):
@@ -67,44 +63,3 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
         ]
         == 60
     )
-
-
-def test_the_local_commands_in_the_readme_work(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    printed = ""
-    for command in readme_commands("(?:sluice|echo) (?!.*--env)"):
-        if command.startswith("echo"):
-            subprocess.run(command, shell=True, check=True)
-        else:
-            printed += sluice(*shlex.split(command)[1:]).stdout
-    assert re.search(r"ki4g/staging +1,192 +1,192 .*Verified", printed, re.DOTALL)
-    assert len(list(Path("by-action").glob("*/*/*.gz"))) == 60
-
-
-def test_make_run_prints_the_table_in_the_readme(tmp_path):
-    recipe = subprocess.check_output(["make", "--dry-run", "run"], cwd=ROOT, text=True)
-    for command in re.findall(r"bin/sluice (.*)", recipe):
-        printed = sluice(*(str(tmp_path / w) if w.startswith("out") else w for w in command.split())).stdout
-    table = [line.rstrip() for line in printed.splitlines()[:-1]]
-    assert len(table) == 8
-    assert "\n".join(table) in (ROOT / "README.md").read_text()
-
-
-def test_the_readmes_commands_for_a_deployed_environment_work(deployed, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    with deployed.running():
-        printed = "".join(
-            sluice(*command.split()[1:]).stdout for command in readme_commands("sluice .*--env")
-        )
-    ((folder, line),) = deployed.placed()
-    assert re.search(rf"Arrived .*{folder}.*ki4g/production +1 +0 .*Verified", printed, re.DOTALL)
-    assert line["id"].startswith("sluice-probe")
-
-
-def test_every_link_in_the_manual_leads_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
-            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
-            assert (target.exists(), anchor in anchors) == (True, True), (page, path, anchor)

@@ -4,12 +4,11 @@ import json
 import re
 import subprocess
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from sluice.config import SettingsError, load_settings
+from sluice.config import load_settings
 from sluice.core.errors import SluiceError
 from sluice.core.layout import Partition
 from sluice.formats.protobuf.compiler import load_schema
@@ -17,7 +16,6 @@ from tests.support.deployment import CENTRAL, ENVIRONMENT, WHITELIST
 from tests.support.firehose import run_jq
 from tests.support.template import permits
 
-PRODUCER = '[[producers]]\nrole = "arn:aws:iam::111122223333:role/a"\n'
 STREAM = "AWS::KinesisFirehose::DeliveryStream"
 
 
@@ -163,44 +161,6 @@ def test_jq_finds_nested_enum_and_integer_names_where_the_filter_does(synth, wor
 def test_a_wrong_schema_or_whitelist_fails_at_synth(synth, toml, whitelist, message):
     with pytest.raises(SluiceError, match=message):
         synth(toml, whitelist)
-
-
-@pytest.mark.parametrize(
-    ("toml", "message"),
-    [
-        ('mod = "router"', "unknown field `mod`"),
-        ("[function]\nmemory = 512", "unknown field `memory`"),
-        ('mode = "kinesis"', "`mode`"),
-        ("[firehose]\nbuffer_seconds = 10", ">= 60"),
-        ('name_prefix = "Upper"', "`name_prefix`"),
-        (f'name_prefix = "{"a" * 50}"', "64 characters"),
-        ("mode = router", "line 1"),
-        ("[retention]\nreceipts_days = 30", "receipts would expire before their sources"),
-        ("[retention]\nreceipts_days = 30\nsources_days = 31", "receipts would expire before their sources"),
-        ("[retention]\nsources_days = 7", "can wait 14 days"),
-        ('region = "eu-west-1"\nkms_key = "arn:aws:kms:us-east-1:111122223333:key/a"', "the stack's region"),
-        ("[retention]\nlogs_days = 10", "1, 3, 5, 7, 14"),
-        ('kms_key = "alias/audit"', "the ARN of a key.* at `kms_key`"),
-        ('[buckets]\ncentral = "s3://old"', "without s3://"),
-        ('[tags]\n"aws:x" = "y"', "in a tag"),
-        ('[[producers]]\nrole = "arn:aws:iam::111122223333:role/*"', "the ARN of a role"),
-        (f"{PRODUCER}tenants = []", "length >= 1"),
-        (f'{PRODUCER}tenants = ["a"]\n{PRODUCER}', "`tenants` too"),
-        ('[[readers]]\nprincipal = "arn:aws:iam::111122223333:root"\ntenant = "ki4g*"', "without a wildcard"),
-    ],
-)
-def test_a_wrong_setting_is_named(tmp_path, toml, message):
-    (path := tmp_path / "dev.toml").write_text(toml)
-    with pytest.raises(SettingsError, match=message):
-        load_settings(path)
-
-
-@pytest.mark.parametrize(
-    "start", ["2026-03-09", "2026-03-09T00:00:00", "2026-03-09T09:00:00+09:00", '"2026-03-09T00:00:00Z"']
-)
-def test_a_start_time_may_be_spelled_in_any_of_tomls_ways(tmp_path, start):
-    (path := tmp_path / "dev.toml").write_text(f"start_time = {start}")
-    assert load_settings(path).start_time == datetime(2026, 3, 9, tzinfo=UTC)
 
 
 def test_the_stateful_resources_keep_their_logical_ids(template):

@@ -1,14 +1,8 @@
 """Reading the CSV as people save it, and changing the one in force."""
 
-import shlex
-
-import click
 import pytest
 
-from sluice.tenants.names import one_typo_apart
 from sluice.tenants.whitelist import MAX_BYTES, Whitelist, WhitelistError
-from tests.support.deployment import ENVIRONMENT, WHITELIST
-from tests.support.records import activities, ids_of
 from tests.support.workspace import sluice
 
 CLEAN = "ki4g,production\nshimz,staging\n"
@@ -74,68 +68,3 @@ def test_check_prints_the_pairs_sorted_in_lower_case(work):
     work.allow("Shimz/Staging", "ki4g/production")
     assert sluice("whitelist", "check", work.whitelist).stdout == CLEAN
     assert "does not exist" in sluice("whitelist", "check", work.root / "absent.csv", expect=1).stderr
-
-
-@pytest.mark.parametrize(
-    ("other", "near"),
-    [
-        ("ki4", True),
-        ("ki4gg", True),
-        ("kl4g", True),
-        ("k4ig", True),
-        ("ki4g", False),
-        ("g4ik", False),
-        ("ki", False),
-    ],
-)
-def test_one_typo(other, near):
-    assert one_typo_apart("ki4g", other) == one_typo_apart(other, "ki4g") == near
-
-
-def test_summaries_point_out_a_near_miss(work):
-    work.allow("ki4g/prodution")
-    work.add(activities(1) + activities(1, "trial/production"))
-    assert (
-        "ki4g/production was dropped, and is one typo away from the listed ki4g/prodution"
-        in work.run("filter").stderr
-    )
-    assert work.json("verify")["near_misses"] == {"ki4g/production": "ki4g/prodution"}
-
-
-def test_diff_shows_who_is_added_and_removed_and_changes_nothing(deployed, work):
-    work.allow("ki4g/production", "new/staging")
-    assert deployed.run("whitelist", "diff", work.whitelist).stdout == "+ new,staging\n- shimz,production\n"
-    assert deployed.run("whitelist", "show").stdout == "ki4g,production\nshimz,production\n"
-    assert deployed.run("whitelist", "diff").stdout == ""
-
-
-def test_push_prints_a_backfill_command_that_works(deployed, work):
-    deployed.upload(history := activities(3, "new/staging"))
-    deployed.settle()
-    work.allow("ki4g/production", "shimz/production", "new/staging")
-    command = deployed.run("whitelist", "push", work.whitelist).stdout.splitlines()[-1]
-    sluice(*shlex.split(command)[1:])
-    deployed.settle()
-    assert deployed.ids() == ids_of(history)
-
-
-def test_push_asks_before_a_removal(deployed, work):
-    for answer in ("n\n", ""):
-        deployed.run("whitelist", "push", work.whitelist, input=answer, expect=1)
-    assert "shimz" in deployed.run("whitelist", "show").stdout
-    deployed.run("whitelist", "push", work.whitelist, "--yes")
-    assert deployed.run("whitelist", "show").stdout == "ki4g,production\n"
-
-
-def test_push_refuses_a_bad_file_and_can_replace_one(deployed, work):
-    work.allow("oops")
-    assert "line 1" in deployed.run("whitelist", "push", work.whitelist, "--yes", expect=1).stderr
-    deployed.allow("oops")
-    assert "who is removed is unknown" in deployed.run("whitelist", "push", input="y\n").stderr
-    assert "shimz" in deployed.run("whitelist", "show").stdout
-
-
-def test_push_does_not_overwrite_an_edit_made_while_it_asked(deployed, work, monkeypatch):
-    monkeypatch.setattr(click, "confirm", lambda *_, **__: deployed.allow("theirs/production"))
-    assert "nothing was pushed" in deployed.run("whitelist", "push", work.whitelist, expect=1).stderr
-    assert deployed.s3.get_object(Bucket=ENVIRONMENT, Key=WHITELIST)["Body"].read() == b"theirs,production"

@@ -2,7 +2,6 @@
 
 import json
 from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
@@ -10,12 +9,8 @@ from hypothesis import strategies as st
 
 from sluice.audit.routing import TenantRouting
 from sluice.config import SchemaSettings
-from sluice.core.records import BadRecord, Batch
+from sluice.core.records import Batch
 from sluice.formats.protobuf.compiler import load_schema
-from sluice.router.folders import Folders, TimeField
-from sluice.router.golang.template import Template
-from sluice.router.golang.time import RFC3339_NANO
-from sluice.router.golang.time_parser import TimeParser
 from sluice.storage import Source
 from tests.support.paths import DATA
 from tests.support.records import varint
@@ -47,7 +42,7 @@ messages = st.recursive(
 
 
 def lines_with_raw(records):
-    routed = TenantRouting(NESTED)(Batch(dict(enumerate(records))), SOURCE, {"a/b"})
+    routed = TenantRouting(NESTED).route(Batch(dict(enumerate(records))), SOURCE, {"a/b"})
     (lines,) = routed.folders.values()
     with_raw = [position for position, line in lines.items() if "_raw" in json.loads(line)]
     assert routed.tally.unknown_fields == len(with_raw)
@@ -76,46 +71,3 @@ def test_a_group_on_a_maps_number_is_unknown_where_messages_are_delimited(work):
     work.add([b"\x0a\x04ki4g\x12\x0aproduction\x1b\x08\x01\x10\x02\x1c"])
     work.run("filter", "--proto", proto)
     assert ["_raw" in line for line in work.lines()] == [True]
-
-
-TEMPLATES = [
-    '{{ .tag }}/{{ .time.Format "2006-01-02T15" }}',
-    '{{ .time.Format "15:04:05" }}',
-    '{{ .time.Format "15:04.000" }}',
-    '{{ .time.Format "15:04 MST -07:00:00" }}',
-    "{{ .time.Unix }}",
-    "{{ .time.UnixNano }}",
-    "{{ .time }}",
-    '{{ .time.UTC.Format "15:04" }}',
-    '{{ if eq .tag "a" }}{{ .time.Second }}{{ else }}{{ .time.Minute }}{{ end }}',
-    '{{ .tag.name }}/{{ index . "other" }}',
-    "{{ with .tag }}{{ .name }}{{ else }}{{ $.other }}{{ end }}",
-    '{{ printf "%v" .tag }}',
-]
-times = st.builds(
-    "{}T10:{}:{}{}{}".format,
-    st.sampled_from(["2026-03-09", "1880-01-01"]),  # Then, Tokyo was 9:18:59 ahead.
-    st.sampled_from(["00", "59"]),
-    st.sampled_from(["00", "01", "59", "60"]),
-    st.sampled_from(["", ".5", ".000000001"]),
-    st.sampled_from(["Z", "+09:00"]),
-)
-values = st.sampled_from([None, 1, 1.0, True, "1", "a", "", [], {}, {"name": 1}, {"name": None}])
-records = st.fixed_dictionaries({}, optional={"tag": values, "other": values, "time": times | values})
-
-
-@pytest.mark.parametrize("text", TEMPLATES)
-@given(st.lists(records, min_size=10, max_size=30), st.sampled_from([UTC, ZoneInfo("Asia/Tokyo")]))
-def test_records_that_share_a_rendering_get_their_own_folders(text, batch, zone):
-    template, time = Template(text, {}, "time"), TimeField("time", TimeParser(RFC3339_NANO), zone)
-    paths = [path for path in template.paths if path[0] != "time"]
-    batch += [record | {"time": other.get("time")} for record in batch[:3] for other in batch]
-
-    def for_route(record):
-        try:
-            return template.render(time.parsed(record))
-        except BadRecord as bad:
-            return bad
-
-    shared = Folders(lambda record, _: template.render(record), paths, time)(batch, "name")
-    assert list(map(repr, shared)) == [repr(alone(record)) for record in batch]

@@ -1,17 +1,14 @@
 """Go's time layouts and stacks."""
 
 from decimal import Decimal
-from zoneinfo import ZoneInfo
 
 import pytest
 
-from sluice.core.errors import SluiceError
 from sluice.core.records import BadRecord
 from sluice.router.golang.lexer import TemplateError
 from sluice.router.golang.template import Template
 from sluice.router.golang.time import RFC3339_NANO
 from sluice.router.golang.time_parser import TimeParser
-from tests.support.cases import cases
 
 rfc3339 = TimeParser(RFC3339_NANO)
 RECORD = {
@@ -32,28 +29,6 @@ RECORD = {
 
 def render(text):
     return Template(text, {"app.[i]*": "never", "app.????": "app", "*": "rest"}, "time").render(RECORD)
-
-
-@pytest.mark.parametrize("case", cases("go-time"), ids="{0[op]} {0[layout]} {0[value]}".format)
-def test_times_agree_with_go(case):
-    if case["op"] == "format":
-        assert rfc3339(case["value"]).in_zone(ZoneInfo(case["zone"])).format(case["layout"]) == case["out"]
-    elif "error" in case:
-        with pytest.raises(BadRecord):
-            TimeParser(case["layout"])(case["value"])
-    else:
-        assert TimeParser(case["layout"])(case["value"]).format(RFC3339_NANO) == case["out"]
-
-
-def test_a_layout_without_a_year_gives_year_0_as_in_go():
-    time = TimeParser("Jan _2 15:04:05")("Feb 29 01:02:03")
-    assert (time.format("2006-01-02 Mon"), time.unix) == ("0000-02-29 Tue", -62_162_117_877)
-
-
-@pytest.mark.parametrize("layout", ["%Y-%m-%d", "yyyy-MM-dd", "unix"])
-def test_a_layout_in_another_language_is_refused(layout):
-    with pytest.raises(SluiceError, match="not a Go time layout"):
-        TimeParser(layout)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,48 @@
+"""`sluice whitelist diff` and `push`, against a deployed environment."""
+
+import shlex
+
+import click
+
+from tests.support.deployment import ENVIRONMENT, WHITELIST
+from tests.support.records import activities, ids_of
+from tests.support.workspace import sluice
+
+
+def test_diff_shows_who_is_added_and_removed_and_changes_nothing(deployed, work):
+    work.allow("ki4g/production", "new/staging")
+    assert deployed.run("whitelist", "diff", work.whitelist).stdout == "+ new,staging\n- shimz,production\n"
+    assert deployed.run("whitelist", "show").stdout == "ki4g,production\nshimz,production\n"
+    assert deployed.run("whitelist", "diff").stdout == ""
+
+
+def test_push_prints_a_backfill_command_that_works(deployed, work):
+    deployed.upload(history := activities(3, "new/staging"))
+    deployed.settle()
+    work.allow("ki4g/production", "shimz/production", "new/staging")
+    command = deployed.run("whitelist", "push", work.whitelist).stdout.splitlines()[-1]
+    sluice(*shlex.split(command)[1:])
+    deployed.settle()
+    assert deployed.ids() == ids_of(history)
+
+
+def test_push_asks_before_a_removal(deployed, work):
+    for answer in ("n\n", ""):
+        deployed.run("whitelist", "push", work.whitelist, input=answer, expect=1)
+    assert "shimz" in deployed.run("whitelist", "show").stdout
+    deployed.run("whitelist", "push", work.whitelist, "--yes")
+    assert deployed.run("whitelist", "show").stdout == "ki4g,production\n"
+
+
+def test_push_refuses_a_bad_file_and_can_replace_one(deployed, work):
+    work.allow("oops")
+    assert "line 1" in deployed.run("whitelist", "push", work.whitelist, "--yes", expect=1).stderr
+    deployed.allow("oops")
+    assert "who is removed is unknown" in deployed.run("whitelist", "push", input="y\n").stderr
+    assert "shimz" in deployed.run("whitelist", "show").stdout
+
+
+def test_push_does_not_overwrite_an_edit_made_while_it_asked(deployed, work, monkeypatch):
+    monkeypatch.setattr(click, "confirm", lambda *_, **__: deployed.allow("theirs/production"))
+    assert "nothing was pushed" in deployed.run("whitelist", "push", work.whitelist, expect=1).stderr
+    assert deployed.s3.get_object(Bucket=ENVIRONMENT, Key=WHITELIST)["Body"].read() == b"theirs,production"

@@ -1,0 +1,32 @@
+"""Spotting a mistyped tenant or landscape."""
+
+import pytest
+
+from sluice.tenants.names import one_typo_apart
+from tests.support.records import activities
+
+
+@pytest.mark.parametrize(
+    ("other", "near"),
+    [
+        ("ki4", True),
+        ("ki4gg", True),
+        ("kl4g", True),
+        ("k4ig", True),
+        ("ki4g", False),
+        ("g4ik", False),
+        ("ki", False),
+    ],
+)
+def test_one_typo(other, near):
+    assert one_typo_apart("ki4g", other) == one_typo_apart(other, "ki4g") == near
+
+
+def test_summaries_point_out_a_near_miss(work):
+    work.allow("ki4g/prodution")
+    work.add(activities(1) + activities(1, "trial/production"))
+    assert (
+        "ki4g/production was dropped, and is one typo away from the listed ki4g/prodution"
+        in work.run("filter").stderr
+    )
+    assert work.json("verify")["near_misses"] == {"ki4g/production": "ki4g/prodution"}

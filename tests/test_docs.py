@@ -1,0 +1,50 @@
+"""The README and the manual: their local commands and queries run, and their links resolve."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import duckdb
+
+from tests.support.paths import ROOT
+from tests.support.readme import readme_commands
+from tests.support.workspace import sluice
+
+
+def test_the_local_commands_in_the_readme_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    printed = ""
+    for command in readme_commands("(?:sluice|echo) (?!.*--env)"):
+        if command.startswith("echo"):
+            subprocess.run(command, shell=True, check=True)
+        else:
+            printed += sluice(*shlex.split(command)[1:]).stdout
+    assert re.search(r"ki4g/staging +1,192 +1,192 .*Verified", printed, re.DOTALL)
+    assert len(list(Path("by-action").glob("*/*/*.gz"))) == 60
+
+
+def test_make_run_prints_the_table_in_the_readme(tmp_path):
+    recipe = subprocess.check_output(["make", "--dry-run", "run"], cwd=ROOT, text=True)
+    for command in re.findall(r"bin/sluice (.*)", recipe):
+        printed = sluice(*(str(tmp_path / w) if w.startswith("out") else w for w in command.split())).stdout
+    table = [line.rstrip() for line in printed.splitlines()[:-1]]
+    assert len(table) == 8
+    assert "\n".join(table) in (ROOT / "README.md").read_text()
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert (target.exists(), anchor in anchors) == (True, True), (page, path, anchor)
+
+
+def test_the_duckdb_query_in_the_manual_reads_local_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sluice("sample", "in")
+    sluice("filter", "in/protobuf", "--whitelist", "in/whitelist.csv", "--out", "out")
+    query = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/tables.md").read_text(), re.DOTALL)[-1]
+    assert len(duckdb.sql(query).fetchall()) == 2411
