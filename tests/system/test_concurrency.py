@@ -4,11 +4,10 @@ import threading
 from contextlib import suppress
 from itertools import groupby
 
-from sluice.audit.routing import TenantRouting
-from sluice.handlers import function
-from tests.support.records import activities, activity, ids_of
+from tests.support.invocation import Invocation
+from tests.support.records import activities, activity, framed, ids_of
 
-PATIENCE = 20  # Seconds. Only a test that fails waits this long.
+TIMEOUT = 20  # Seconds. Only a test that fails waits this long.
 
 
 def upload_five(deployed):
@@ -22,19 +21,8 @@ def is_download(call):
     return call.operation == "get_object" and call.key.startswith("protobuf/")
 
 
-def threads_that_download(deployed):
-    threads = []
-
-    def note(call, proceed):
-        threads.extend([threading.current_thread()] * is_download(call))
-        return proceed()
-
-    deployed.intercept = note
-    return threads
-
-
 def test_small_files_of_one_invocation_are_read_at_once(deployed):
-    files, all_five = upload_five(deployed), threading.Barrier(5, timeout=PATIENCE)
+    files, all_five = upload_five(deployed), threading.Barrier(5, timeout=TIMEOUT)
 
     def meet(call, proceed):
         if is_download(call):
@@ -74,17 +62,27 @@ def test_a_file_that_kills_the_function_takes_no_other_to_the_dead_letters(deplo
     assert deployed.ids() == ids_of(*files[:2], *files[3:])
 
 
-def test_large_files_are_read_in_turn(deployed, monkeypatch):
-    monkeypatch.setattr(function, "SMALL_BYTES", 10)
-    upload_five(deployed)
-    threads = threads_that_download(deployed)
+def test_files_over_8_mib_are_processed_in_turn(deployed):
+    padding = activity("trial/production", resource="x" * 8 * 2**20)
+    files, finished_at_download = [[activity(id=name)] for name in "abc"], []
+
+    def count_finished_files(call, proceed):
+        if is_download(call):
+            finished_at_download.append(sum(bool(receipt["finished"]) for receipt in deployed.receipts()))
+        return proceed()
+
+    for number, records in enumerate(files):
+        deployed.upload(framed([*records, padding]), f"{number}.bin")
+    deployed.intercept = count_finished_files
     assert deployed.live.poll() == []
-    assert threads == [threading.main_thread()] * 5
+    assert finished_at_download == [0, 1, 2]
+    deployed.settle()
+    assert deployed.ids() == ids_of(*files)
 
 
 def test_files_that_inflate_to_much_are_downloaded_together_but_delivered_in_turn(deployed):
     files = [[activity(id=f"{name}{n}", resource="x" * 900_000) for n in range(6)] for name in "abc"]
-    all_three, two_senders, senders = threading.Barrier(3, timeout=PATIENCE), threading.Barrier(2), []
+    all_three, two_senders, senders = threading.Barrier(3, timeout=TIMEOUT), threading.Barrier(2), []
 
     def watch(call, proceed):
         if is_download(call):
@@ -104,25 +102,26 @@ def test_files_that_inflate_to_much_are_downloaded_together_but_delivered_in_tur
     assert deployed.ids() == ids_of(*files)
 
 
-def test_a_file_is_converted_while_its_first_lines_are_sent(deployed, monkeypatch):
-    records, route = activities(60, resource="x" * 100_000), TenantRouting.__call__
-    sending, converted = threading.Event(), threading.Event()
+def test_a_file_is_converted_while_its_first_lines_are_sent(deployed):
+    """Conversion shows from outside, since the function asks for its remaining time before each batch."""
+    sending, converting = threading.Event(), threading.Event()
 
-    def route_last_batch_during_a_call(self, batch, *rest):
-        if len(records) - 1 in batch.records:
-            assert sending.wait(PATIENCE)
-            converted.set()
-        return route(self, batch, *rest)
+    class WatchedInvocation(Invocation):
+        def get_remaining_time_in_millis(self):
+            if threading.current_thread() is not threading.main_thread():
+                assert sending.wait(TIMEOUT)
+                converting.set()
+            return super().get_remaining_time_in_millis()
 
-    def hold_the_call(call, proceed):
+    def hold_firehose_calls(call, proceed):
         if call.service == "firehose":
             sending.set()
-            assert converted.wait(PATIENCE)
+            assert converting.wait(TIMEOUT), "nothing was converted during the call to Firehose"
         return proceed()
 
-    monkeypatch.setattr(TenantRouting, "__call__", route_last_batch_during_a_call)
-    deployed.intercept = hold_the_call
-    deployed.upload(records)
-    assert deployed.live.poll() == []
+    deployed.intercept = hold_firehose_calls
+    deployed.upload(records := activities(120, resource="x" * 100_000))
+    invocation = WatchedInvocation(deployed, deployed.live.function, deployed.clock.time() + 300)
+    assert deployed.live.poll(run=invocation.run) == []
     deployed.settle()
     assert deployed.ids() == ids_of(records)
