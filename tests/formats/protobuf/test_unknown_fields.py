@@ -1,22 +1,19 @@
-"""Work that is done once for a batch gives what it would give for each record alone."""
+"""Unknown fields are looked for once per batch, and are still found in each record that has any."""
 
-import json
-from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sluice.audit.routing import TenantRouting
 from sluice.config import SchemaSettings
-from sluice.core.records import Batch
 from sluice.formats.protobuf.compiler import load_schema
-from sluice.storage import Source
 from tests.support.paths import DATA
 from tests.support.records import varint
+from tests.support.workspace import Workspace
 
 NESTED = load_schema(SchemaSettings(proto=str(DATA / "nested.proto"), message="test.Nested"))
-SOURCE = Source(url="in", etag="e", version=None, size=1, arrived=datetime(2026, 3, 9, tzinfo=UTC))
 UNKNOWN = varint(999 << 3) + b"\x01"
 
 
@@ -24,7 +21,8 @@ def field(number, content):
     return varint(number << 3 | 2) + varint(len(content)) + content
 
 
-PAIR = field(1, b"a") + field(2, b"b")
+PAIR = field(1, b"ki4g") + field(2, b"production")
+# Each puts a message into one kind of field: singular, repeated, map, and either side of a oneof.
 HOLDERS = [
     lambda inner: field(3, inner),
     lambda inner: field(4, inner),
@@ -41,26 +39,38 @@ messages = st.recursive(
 )
 
 
-def lines_with_raw(records):
-    routed = TenantRouting(NESTED).route(Batch(dict(enumerate(records))), SOURCE, {"a/b"})
-    (lines,) = routed.folders.values()
-    with_raw = [position for position, line in lines.items() if "_raw" in json.loads(line)]
-    assert routed.tally.unknown_fields == len(with_raw)
-    return with_raw
+def positions_with_raw(records):
+    """Filters one file of `records`, and says which of their lines kept `_raw`."""
+    with TemporaryDirectory() as folder:
+        work = Workspace(Path(folder))
+        work.add(records)
+        (schema := work.root / "nested.binpb").write_bytes(NESTED.descriptors)
+        totals = work.json("filter", "--proto", schema, "--message", "test.Nested")
+        positions = [position for position, line in enumerate(work.lines()) if "_raw" in line]
+    assert (totals["forwarded"], totals["unknown_fields"]) == (len(records), len(positions))
+    return positions
+
+
+def has_unknown_field(record):
+    """According to the protobuf library."""
+    message = NESTED.message_class.FromString(record)
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    return message.ByteSize() != size
 
 
 @given(st.lists(messages, min_size=1, max_size=5))
-def test_unknown_fields_are_found_in_a_batch_as_in_each_record(tails):
-    records = [PAIR] * 25 + [PAIR + tail for tail in tails]  # Past the first look.
-    alone = [at for at, raw in enumerate(records) if NESTED.line(NESTED.parse(raw), raw, "", "")[1]]
-    assert lines_with_raw(records) == alone
+def test_exactly_the_records_with_an_unknown_field_keep_their_raw_bytes(tails):
+    # After enough clean records, the filter checks the rest of the batch in one pass.
+    records = [PAIR] * 25 + [PAIR + tail for tail in tails]
+    assert positions_with_raw(records) == [at for at, raw in enumerate(records) if has_unknown_field(raw)]
 
 
 @pytest.mark.parametrize("hold", HOLDERS)
 def test_a_later_record_does_not_hide_an_unknown_field(hold):
     clean = [PAIR + other(b"") for other in HOLDERS] * 5
-    assert NESTED.all_known(clean)
-    assert lines_with_raw([*clean, PAIR + hold(UNKNOWN), *clean]) == [len(clean)]
+    assert NESTED.all_known(clean), "the one-pass check does not apply to this schema"
+    assert positions_with_raw([*clean, PAIR + hold(UNKNOWN), *clean]) == [len(clean)]
 
 
 def test_a_group_on_a_maps_number_is_unknown_where_messages_are_delimited(work):
