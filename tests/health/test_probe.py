@@ -1,15 +1,12 @@
 """The record that `sluice status --probe` sends."""
 
-import boto3
+import json
+
 import pytest
 
-from sluice.audit.routing import TenantRouting
-from sluice.config import SchemaSettings
-from sluice.engine.runner import Pipeline
-from sluice.formats.protobuf.compiler import load_schema
-from sluice.health.probe import Probe
-from sluice.storage import Storage
-from sluice.tenants.whitelist import Whitelist
+from tests.support.bucket import Bucket
+from tests.support.deployment import CENTRAL, ENVIRONMENT, WHITELIST
+from tests.support.workspace import sluice
 
 
 @pytest.mark.parametrize(("framing", "time"), [("fixed32", "at"), ("base64", "text"), ("varint", None)])
@@ -21,10 +18,14 @@ def test_a_probe_fits_the_users_own_schema(work, moto, framing, time):
         "required int32 n = 4; }",
         syntax='syntax = "proto2";',
     )
-    fields = {"message": "M", "tenant_field": "o.org", "landscape_field": "o.stage", "time_field": time}
-    schema = load_schema(SchemaSettings(proto=str(proto), framing=framing, **fields))
-    (s3 := boto3.client("s3")).create_bucket(Bucket="bucket")
-    storage = Storage(lambda: s3)
-    pipeline = Pipeline(storage, storage.folder("s3://bucket"), TenantRouting(schema))
-    receipt = pipeline.process(Probe(pipeline, schema, "7/live", 0).send(), Whitelist({"7/live"})).receipt
-    assert (receipt.forwarded, receipt.time_fallbacks, receipt.unknown_fields) == ({"7/live": 1}, not time, 0)
+    (config := work.root / "dev.toml").write_text(
+        f'[schema]\nproto = "{proto}"\nmessage = "M"\nframing = "{framing}"\n'
+        'tenant_field = "o.org"\nlandscape_field = "o.stage"\n' + (f'time_field = "{time}"' if time else "")
+    )
+    central = Bucket(CENTRAL)
+    Bucket(ENVIRONMENT).put(WHITELIST, "7,live")
+    # No function is deployed, so the probe stays in the bucket until `filter` reads it.
+    sluice("status", "--config", config, "--probe", "7/live", "--timeout", 0, expect=1)
+    totals = json.loads(sluice("filter", "--config", config, "--json").stdout)
+    assert (totals["forwarded"], totals["time_fallbacks"], totals["unknown_fields"]) == (1, not time, 0)
+    assert [line["o"] for line in central.lines()] == [{"org": "7", "stage": "Live"}]

@@ -1,4 +1,4 @@
-"""`sluice route`, and the function that stands in for s3-object-router's."""
+"""`sluice route`, which takes the place of s3-object-router's command."""
 
 import base64
 import gzip
@@ -9,8 +9,6 @@ import random
 import boto3
 import pytest
 
-from sluice.core.errors import SluiceError
-from sluice.handlers.object_router import ObjectRouter
 from sluice.sinks.files import MAX_PARTITIONS
 from tests.support.cases import cases
 from tests.support.records import GARBAGE, activity, source_file
@@ -155,26 +153,6 @@ def test_a_local_output_inside_the_sources_is_not_read_back(work):
         "also where"
         in sluice("route", work.sources, "--out", work.sources, "-key-prefix={{ .tag }}", expect=1).stderr
     )
-
-
-def test_the_function_needs_only_the_original_variables(s3):
-    s3.put_object(Bucket="src", Key="day=1/a b.log", Body=gzip.compress(LINE.encode()))
-    variables = {
-        "BUCKET": "dst",
-        "KEY_PREFIX": "/{{ .tag }}/{{ .time.Hour }}",
-        "TIME_PARSE": "1",
-        "TIME_ZONE": "Asia/Tokyo",
-    }
-    handler = ObjectRouter.from_environment(variables)
-
-    def event(bucket, key):
-        return {"Records": [{"s3": {"bucket": {"name": bucket}, "object": {"key": key}}}]}
-
-    handler(event("src", "day%3D1/a+b.log"))
-    key = f"a/19/{hashlib.sha256(b's3://src/day=1/a%20b.log').hexdigest()}.gz"
-    assert list(bucket(s3)) == [key]
-    with pytest.raises(SluiceError, match="could loop"):
-        handler(event("dst", key))
 
 
 def test_format_json_rewrites_the_time_and_keeps_numbers_exact(work):

@@ -1,14 +1,9 @@
 """`sluice status`, and its probe."""
 
-import pytest
+import boto3
 
-from sluice.audit.routing import TenantRouting
-from sluice.core.errors import SluiceError
-from sluice.engine.runner import Pipeline
-from sluice.health.probe import Probe
-from sluice.storage import Storage
 from tests.support.deployment import CENTRAL
-from tests.support.records import EXAMPLE, GARBAGE, activities
+from tests.support.records import GARBAGE, activities
 
 
 def test_one_screen_shows_the_state_of_an_environment(deployed):
@@ -48,12 +43,11 @@ def test_a_probe_that_does_not_arrive_says_where_it_stopped(deployed):
     stalled = deployed.run("status", "--probe", "KI4G,production", "--timeout", 0, expect=1)
     assert "no function has finished it" in stalled.stderr
 
-    storage = Storage(lambda: deployed.s3)
-    pipeline = Pipeline(
-        storage, storage.folder(f"s3://{CENTRAL}"), TenantRouting(EXAMPLE), clock=deployed.clock
-    )
-    probe = Probe(pipeline, EXAMPLE, "ki4g/production", deployed.clock.time() + 10)
-    source = probe.send()
-    deployed.live.drain()
-    with pytest.raises(SluiceError, match="Firehose has not delivered"):
-        probe.await_line(probe.await_receipt(source))
+
+def test_a_probe_that_firehose_still_holds_says_so(deployed):
+    def run_the_function(**_):
+        deployed.live.drain()
+
+    boto3.DEFAULT_SESSION.events.register("after-call.s3.PutObject", run_the_function)
+    stalled = deployed.run("status", "--probe", "ki4g/production", "--timeout", 0, expect=1)
+    assert "Firehose has not delivered" in stalled.stderr

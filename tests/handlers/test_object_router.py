@@ -1,0 +1,31 @@
+"""The Lambda function that takes the place of s3-object-router's."""
+
+import gzip
+import hashlib
+import importlib
+
+import pytest
+
+from sluice.core.errors import SluiceError
+from sluice.handlers import object_router
+from tests.support.bucket import Bucket
+
+
+def event(bucket, key):
+    return {"Records": [{"s3": {"bucket": {"name": bucket}, "object": {"key": key}}}]}
+
+
+def test_the_function_needs_only_s3_object_routers_variables(moto, monkeypatch):
+    sources, destination = Bucket("src"), Bucket("dst")
+    sources.put("day=1/a b.log", gzip.compress(b'{"tag": "a", "time": "2025-03-09T10:00:00.5Z"}\n'))
+    monkeypatch.setenv("BUCKET", "dst")
+    monkeypatch.setenv("KEY_PREFIX", "/{{ .tag }}/{{ .time.Hour }}")
+    monkeypatch.setenv("TIME_PARSE", "1")
+    monkeypatch.setenv("TIME_ZONE", "Asia/Tokyo")
+    handler = importlib.reload(object_router).handler  # A cold start.
+
+    handler(event("src", "day%3D1/a+b.log"), None)
+    key = f"a/19/{hashlib.sha256(b's3://src/day=1/a%20b.log').hexdigest()}.gz"
+    assert destination.keys() == [key]
+    with pytest.raises(SluiceError, match="could loop"):
+        handler(event("dst", key), None)
