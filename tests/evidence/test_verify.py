@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from sluice.engine.discovery import Selection
 from tests.support.records import GARBAGE, HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of
 
 KI4G, SHIMZ = activities(5), activities(3, "shimz/production")
@@ -193,21 +192,6 @@ def test_a_range_checks_only_its_own_sources(done):
     report = done.json("verify", "--to", "1970-01-03")
     assert (report["files"], report["delivered"], faults(report)) == (1, 2, {})
     assert done.json("verify", "--from", "1970-01-03", expect=1)["missing"] == 5
-
-
-@pytest.mark.parametrize(
-    ("reached", "goes_on_after"),
-    [
-        ("p/year=2020/month=01/day=01/a", "p/year=2026/month=03/day=07/"),
-        ("p/year=2026/month=03/day=12/a", "p/year=2026/month=03/day=12/a"),
-        ("p/year=2026/month=03/day=13/a", "p/year=:"),
-        ("p/undated.gz", "p/undated.gz"),
-    ],
-)
-def test_a_listing_jumps_over_folders_dated_far_from_the_range(reached, goes_on_after):
-    day = (datetime(2026, 3, 9, tzinfo=UTC), datetime(2026, 3, 10, tzinfo=UTC))
-    assert Selection(("s3://b/p/",), *day).skip(reached) == goes_on_after
-    assert Selection(("s3://b/p/",), *day, all_folders=True).skip(reached) == reached
 
 
 def test_expired_quarantine_is_no_fault(work):

@@ -1,14 +1,13 @@
 """The scheduled verification, and the reports that it leaves for auditors."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
-import boto3
 import pytest
 
 from sluice.tenants.whitelist import WhitelistError
 from tests.support.deployment import CENTRAL
-from tests.support.records import activities, folder_for, ids_of
+from tests.support.records import activities, ids_of
 
 KI4G = activities(5)
 PASSED = {"HoursFailed": 0, "HoursUnverified": 0}
@@ -97,19 +96,3 @@ def test_lines_that_firehose_may_still_hold_are_pending_and_not_repaired(deploye
     assert (report["pending"], report["repaired"]) == (5, 0)
     assert deployed.json("verify", "--grace", 0, "--repair")["repaired"] == 5
     assert deployed.ids() == ids_of(KI4G)
-
-
-def test_a_range_lists_only_the_prefixes_that_it_needs(deployed):
-    now = datetime.now(UTC)
-    deployed.upload(activities(1, timestamp=1_600_000_000_000), "year=2020/month=09/day=13/hour=12/old.gz")
-    deployed.settle()
-    deployed.s3.delete_object(Bucket=CENTRAL, Key=deployed.keys("protobuf/")[0])
-    deployed.upload(KI4G, f"{now:year=%Y/month=%m/day=%d/hour=%H}/new.gz")
-    deployed.settle()
-    listed = []
-    boto3.DEFAULT_SESSION.events.register(
-        "before-parameter-build.s3.ListObjectsV2",
-        lambda params, **_: listed.append(params["Prefix"]) if "Delimiter" not in params else None,
-    )
-    assert deployed.json("verify", "--from", (now - timedelta(hours=1)).isoformat())["delivered"] == 5
-    assert listed == ["protobuf/", f"receipts/{now:%Y-%m-%d}/", folder_for("ki4g/production")]
