@@ -101,12 +101,17 @@ def test_each_alarm_tells_the_topic_and_has_an_entry_in_the_runbook(everything, 
     assert everything.one("AWS::SNS::Subscription")["Endpoint"] == "audit@example.com"
 
     in_router_mode = existing.all("AWS::CloudWatch::Alarm")
-    assert (len(alarms) - len(in_router_mode), existing.all("AWS::SNS::Topic")) == (3, [])
+    assert {alarm["AlarmName"] for alarm in in_router_mode} == {
+        alarm["AlarmName"] for alarm in alarms if "AWS/Firehose" not in json.dumps(alarm)
+    }
+    assert existing.all("AWS::SNS::Topic") == []
     assert all(alarm["AlarmActions"][0].endswith(":on-call") for alarm in in_router_mode)
 
 
 def test_silence_from_the_hourly_verifier_is_an_alarm(everything):
     alarm = everything.one("AWS::CloudWatch::Alarm", AlarmName="wap-audit-verification-missed-dev")
     assert alarm["TreatMissingData"] == "breaching"
-    (target,) = everything.one("AWS::Events::Rule", ScheduleExpression="cron(30 * * * ? *)")["Targets"]
+    (rule,) = [each for each in everything.all("AWS::Events::Rule") if "ScheduleExpression" in each]
+    assert re.fullmatch(r"cron\(\d+ \* \* \* \? \*\)", rule["ScheduleExpression"]), "not hourly"
+    (target,) = rule["Targets"]
     assert everything.resolved[target["Arn"]]["FunctionName"] == alarm["Dimensions"][0]["Value"]

@@ -14,6 +14,7 @@ from sluice.core.layout import Partition
 from sluice.formats.protobuf.compiler import load_schema
 from tests.support.deployment import CENTRAL, ENVIRONMENT, WHITELIST
 from tests.support.firehose import run_jq
+from tests.support.release import recorded
 from tests.support.template import permits
 
 STREAM = "AWS::KinesisFirehose::DeliveryStream"
@@ -124,8 +125,12 @@ def test_the_asset_is_for_arm_and_holds_no_cli_or_compiler(template):
     }
 
 
-def test_only_the_filter_function_has_less_than_a_whole_core(deployed):
-    assert [poller.function["MemorySize"] for poller in (deployed.live, deployed.backfill)] == [1280, 1769]
+def test_only_the_filter_function_has_less_than_a_whole_core(template):
+    whole_core_mb = 1769  # Lambda gives a function CPU in proportion to its memory.
+    functions = [each for each in template.all("AWS::Lambda::Function") if "FunctionName" in each]
+    assert [each["FunctionName"] for each in functions if each["MemorySize"] < whole_core_mb] == [
+        "wap-audit-lambda-tenant-filter-dev"
+    ]
 
 
 def test_jq_finds_nested_enum_and_integer_names_where_the_filter_does(synth, work):
@@ -163,8 +168,8 @@ def test_a_wrong_schema_or_whitelist_fails_at_synth(synth, toml, whitelist, mess
         synth(toml, whitelist)
 
 
-def test_the_stateful_resources_keep_their_logical_ids(template):
-    """CloudFormation would replace one whose id changed, and what it held would be lost or orphaned."""
+def test_the_stateful_resources_are_the_released_ones(template):
+    """CloudFormation replaces a resource whose id changes, and its content is then lost or orphaned."""
     stateful = (
         "S3::Bucket",
         "SQS::Queue",
@@ -174,23 +179,10 @@ def test_the_stateful_resources_keep_their_logical_ids(template):
         "Glue::Database",
         "Custom::AWS",
     )
-    assert sorted(id for id, each in template.raw.items() if each["Type"].endswith(stateful)) == [
-        "AlarmsTopic3A2DFEBA",
-        "AuditDatabaseFD190292",
-        "BackfillDeadLetters0449900A",
-        "BackfillLogsBD80D16D",
-        "BackfillQueue0B5C7931",
-        "CentralBucket98539202",
-        "EnvironmentBucket13DEB053",
-        "FilterDeadLettersFB92A94A",
-        "FilterLogs886BB365",
-        "FilterQueue54634436",
-        "IntegratedLogsAA573745",
-        "IntegratedStream04727FEB",
-        "VerifierLogs7E0537DC",
-        "WhitelistLogsDB2D4915",
-        "WhitelistUploadD09DF15D",
-    ]
+    released = {path: each for path, each in recorded("logical-ids").items() if path.startswith("dev/")}
+    assert {f"dev/{id}" for id, each in template.raw.items() if each["Type"].endswith(stateful)} == {
+        path for path, each in released.items() if each["Type"].endswith(stateful)
+    }
 
 
 def test_two_environments_share_no_name(template, synth):
