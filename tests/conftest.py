@@ -1,5 +1,8 @@
 import os
 
+import boto3
+import botocore.loaders
+import botocore.session
 import pytest
 from hypothesis import HealthCheck, settings
 from moto import mock_aws
@@ -38,9 +41,19 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("seed", range(first, first + metafunc.config.getoption("--seeds")))
 
 
+@pytest.fixture(scope="session")
+def service_models():
+    """botocore's cache of AWS's API descriptions. Parsing them takes longer than most tests do."""
+    return botocore.loaders.create_loader()
+
+
 @pytest.fixture
-def moto():
+def moto(service_models):
+    """AWS, mocked in this process. Each test gets a new default boto3 session, and may add hooks to it."""
     with mock_aws():
+        session = botocore.session.get_session()
+        session.register_component("data_loader", service_models)
+        boto3.setup_default_session(botocore_session=session)
         yield
 
 
