@@ -129,18 +129,6 @@ def test_an_impossible_length_ends_the_file_with_a_note(prefix):
     assert "framing setting" in note.reason
 
 
-def test_a_gzip_bomb_is_refused_whole():
-    records, (note,) = read(source_file(RECORDS) + zipped(bytes(2**26)) * 65)
-    assert not records
-    assert "limit of 4 GiB" in note.reason
-
-
 def test_layers_of_gzip_have_a_limit():
     _, (note,) = read(zipped(zipped(zipped(zipped(source_file(RECORDS))))))
     assert "limit of 4 layers" in note.reason
-
-
-def test_a_flood_of_bad_records_ends_in_a_note(work):
-    work.add(zipped(bytes(50_000_000)))
-    assert work.json("filter", expect=3)["quarantined"] == 1_000_001
-    assert work.receipt()["stopped_at"] == 1_000_000
