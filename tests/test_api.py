@@ -57,7 +57,7 @@ def test_many_batches_lose_nothing(work):
     assert b"".join(work.objects().values()).split() == [b"%d" % n for n in range(2500)]
 
 
-def test_a_function_that_fails_costs_only_that_record(work):
+def test_a_callback_that_fails_quarantines_only_that_record(work):
     work.add(b"k=a\nbroken\nk=b\nother=1\nk=fails", "in.txt")
     options = RouteOptions(
         group_by="k",
@@ -70,7 +70,7 @@ def test_a_function_that_fails_costs_only_that_record(work):
 
 
 @pytest.mark.parametrize(("name", "message"), [("../out", "unfit name"), ("same", "same key")])
-def test_a_name_can_neither_leave_its_folder_nor_repeat(run, name, message):
+def test_key_naming_can_neither_leave_its_folder_nor_repeat_a_key(run, name, message):
     with pytest.raises(RouteFailed, match=message):
         run(batch_size=2, key_naming=lambda batch: name)
 
@@ -118,7 +118,7 @@ def test_the_command_line_names_functions_and_sets_s3_options(moto):
     )
 
 
-def test_uploads_overlap_up_to_the_cap(work):
+def test_uploads_run_concurrently_up_to_max_uploads(work):
     together, threads = threading.Barrier(3, timeout=60), set()
 
     def serialize(records):  # It runs as a part of each upload.

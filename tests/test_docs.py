@@ -33,7 +33,7 @@ def test_make_run_prints_the_table_in_the_readme(tmp_path):
     assert "\n".join(table) in (ROOT / "README.md").read_text()
 
 
-def test_every_link_in_the_manual_leads_somewhere():
+def test_every_link_in_the_manual_resolves():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page

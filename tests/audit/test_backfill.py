@@ -22,7 +22,7 @@ def history(work):
     return work
 
 
-def test_it_delivers_that_tenant_alone_and_touches_nothing_else(history):
+def test_backfill_delivers_only_the_named_tenant_and_changes_no_other_object(history):
     before = history.objects("integrated/")
     assert history.json("verify")["backfill_candidates"] == {
         "new/production": 4,
@@ -36,7 +36,7 @@ def test_it_delivers_that_tenant_alone_and_touches_nothing_else(history):
     assert history.json("verify")["backfill_candidates"] == {"other/production": 2}
 
 
-def test_it_writes_what_the_filter_would_have_written(history):
+def test_backfill_writes_what_the_filter_would_have_written(history):
     history.run("backfill", "--tenant", "new", "--landscape", "staging")
     for tenant in ("new", "other"):
         history.run("backfill", "--tenant", tenant)
@@ -46,7 +46,7 @@ def test_it_writes_what_the_filter_would_have_written(history):
     assert history.objects("integrated/") == backfilled
 
 
-def test_it_is_safe_to_repeat_or_interrupt(history):
+def test_backfill_is_safe_to_repeat_or_interrupt(history):
     obstacle = history.out / "integrated/tenant=new/landscape=staging"
     obstacle.parent.mkdir()
     obstacle.touch()
@@ -73,12 +73,12 @@ def test_only_a_listed_pair_can_be_backfilled(history, flags):
     assert "is not in the whitelist" in history.run("backfill", *flags, expect=1).stderr
 
 
-def test_a_source_that_has_gone_is_named(history):
+def test_backfill_names_a_source_that_was_deleted(history):
     (history.sources / "mixed.gz").unlink()
     assert "mixed.gz was deleted" in history.run("backfill", "--tenant", "new", expect=1).stderr
 
 
-def test_a_capped_receipt_does_not_hide_a_tenant(work):
+def test_a_tenant_is_found_when_a_receipt_has_too_many_dropped_pairs_to_list(work):
     work.add([*(activity(f"junk{number}/x") for number in range(3000)), *NEW])
     assert work.json("filter")["dropped"] == 3004
     assert "new/production" not in work.receipt()["dropped"]
@@ -91,7 +91,7 @@ def test_a_capped_receipt_does_not_hide_a_tenant(work):
     assert work.json("verify")["dropped"] == 3000
 
 
-def test_a_record_with_no_time_goes_where_the_first_pass_would_have_put_it(work):
+def test_a_record_with_no_time_is_filed_by_its_sources_first_arrival(work):
     path = work.add([activity("new/production", timestamp=0)])
     os.utime(path, (1_700_000_000, 1_700_000_000))
     work.run("filter")
@@ -102,7 +102,7 @@ def test_a_record_with_no_time_goes_where_the_first_pass_would_have_put_it(work)
 
 
 @pytest.mark.parametrize("changes_schema", [False, True])
-def test_what_was_quarantined_is_not_counted_again(work, changes_schema):
+def test_backfill_does_not_count_a_quarantined_record_twice(work, changes_schema):
     timeless = activity("new/production", actor={"signedInAt": {"seconds": 10**15}})
     work.add([GARBAGE, *OLD, *NEW, timeless])
     work.run("filter", expect=3)
@@ -136,7 +136,7 @@ def test_retention_counts_from_the_backfill(history):
     )
 
 
-def test_records_dropped_under_swapped_fields_are_found_with_the_right_ones(work):
+def test_records_dropped_under_swapped_fields_are_found_with_the_right_fields(work):
     work.add(OLD)
     work.run("filter", "--tenant-field", "landscape", "--landscape-field", "tenant")
     assert work.json("verify")["backfill_candidates"] == {"ki4g/production": 3}
@@ -144,11 +144,11 @@ def test_records_dropped_under_swapped_fields_are_found_with_the_right_ones(work
     assert work.json("verify").items() >= {"delivered": 3, "counted_only": 0}.items()
 
 
-def test_settings_that_cannot_find_what_the_receipt_names_are_an_error(history):
+def test_backfill_fails_when_its_settings_do_not_find_the_receipts_pairs(history):
     assert "other pairs" in history.run("backfill", "--tenant", "new", "--framing", "base64", expect=1).stderr
 
 
-def test_a_tenant_that_was_an_unknown_enum_number_is_found_once_it_has_a_name(work):
+def test_a_tenant_that_was_an_unknown_enum_number_is_found_once_the_schema_names_it(work):
     schema = "enum T {{ NONE = 0; KI4G = 1; {} }} message M {{ T tenant = 1; string landscape = 2; }}"
     work.add([b"\x08\x01\x12\x0aproduction", b"\x08\x02\x12\x0aproduction"])
     work.run("filter", "--proto", work.proto(schema.format("")))
@@ -158,7 +158,7 @@ def test_a_tenant_that_was_an_unknown_enum_number_is_found_once_it_has_a_name(wo
     assert work.receipt()["dropped"] == {}
 
 
-def test_it_refuses_settings_that_would_give_a_delivered_record_to_a_second_tenant(work):
+def test_backfill_refuses_settings_that_would_give_a_delivered_record_to_a_second_tenant(work):
     work.add([activity(resource="new"), activity("trial/production", resource="trial")])
     work.run("filter")
     work.allow("new/production")

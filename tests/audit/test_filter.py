@@ -63,7 +63,7 @@ def test_a_second_run_does_only_what_is_new(work):
     assert work.ids() == ids_of(first, second)
 
 
-def test_a_second_run_says_what_it_did_not_redo(work):
+def test_a_second_run_warns_of_skipped_files_when_the_whitelist_or_schema_changed(work):
     work.add(activities(1, "new/production"))
     work.run("filter")
     work.allow("new/production")
@@ -88,7 +88,7 @@ def test_the_output_is_not_read_as_input(work):
 
 
 @pytest.mark.parametrize("owner_lives", [False, True])
-def test_a_claim_is_taken_over_only_from_a_dead_process(work, owner_lives):
+def test_a_lease_is_taken_over_only_from_a_dead_process(work, owner_lives):
     work.add(records := activities(3))
     work.run("filter")
     shutil.rmtree(work.out / "integrated")
@@ -118,7 +118,7 @@ def test_a_run_that_fails_part_way_resumes_at_its_last_chunk(work):
 @pytest.mark.parametrize(
     ("text", "message"), [("{", "is not a receipt"), ('{"format": 2}', "upgrade Sluice")]
 )
-def test_an_unreadable_receipt_fails_its_file_alone(work, text, message):
+def test_an_unreadable_receipt_fails_only_its_own_file(work, text, message):
     work.add(activities(1))
     work.run("filter")
     work.paths("receipts/")[0].write_text(text)
@@ -134,7 +134,7 @@ def test_from_and_to_select_by_arrival(work):
     assert work.ids() == ["2"]
 
 
-def test_it_reads_and_writes_buckets(moto):
+def test_filter_and_verify_work_on_s3_urls(moto):
     s3 = boto3.client("s3")
     s3.create_bucket(Bucket="demo")
     sluice("sample", "s3://demo/in", "--records", 50)
@@ -153,7 +153,7 @@ def test_it_reads_and_writes_buckets(moto):
     assert verified["delivered"] == filtered["forwarded"] > 0
 
 
-def test_mistakes_get_one_clear_line(work):
+def test_a_usage_mistake_gets_a_clear_error(work):
     assert "there is nothing at absent" in work.run("filter", "absent", expect=1).stderr
     assert "give SOURCE" in sluice("filter", expect=2).stderr
     assert "is not a time" in work.run("filter", "--from", "03/09/2026", expect=2).stderr
@@ -163,6 +163,6 @@ def test_mistakes_get_one_clear_line(work):
     assert "the list is empty" in work.run("filter", expect=1).stderr
 
 
-def test_a_file_name_cannot_steer_the_terminal(work):
+def test_control_characters_in_a_file_name_are_printed_escaped(work):
     work.add(activities(1), "\x1b]0;title\x07.gz")
     assert "\\x1b]0;title" in work.run("verify", expect=1).stdout

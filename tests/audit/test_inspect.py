@@ -29,7 +29,9 @@ def inspected(*words, **options):
 @pytest.mark.parametrize(
     ("framing", "unit", "scale"), [("varint", "s", 1), ("fixed32", "us", 10**6), ("base64", "ns", 10**9)]
 )
-def test_the_printed_settings_deliver_a_strangers_file(work, monkeypatch, framing, unit, scale):
+def test_the_printed_settings_deliver_a_file_with_an_unfamiliar_schema(
+    work, monkeypatch, framing, unit, scale
+):
     monkeypatch.chdir(work.root)
     proto = work.proto(SCHEMA)
     event = load_messages(SchemaSettings(proto=str(proto), message="acme.Event")).message_class
@@ -54,7 +56,7 @@ def test_the_printed_settings_deliver_a_strangers_file(work, monkeypatch, framin
     assert work.json("verify", *shlex.split(printed.partition("As flags:")[2]))["counted_only"] == 0
 
 
-def test_it_counts_the_pairs_of_the_whole_file_in_s3(moto):
+def test_inspect_counts_the_pairs_of_a_whole_file_in_s3(moto):
     (s3 := boto3.client("s3")).create_bucket(Bucket="bucket")
     s3.put_object(
         Bucket="bucket", Key="a.gz", Body=source_file([*activities(3000), activity("Late/test"), GARBAGE])
@@ -64,7 +66,7 @@ def test_it_counts_the_pairs_of_the_whole_file_in_s3(moto):
     assert found["settings"].items() >= {"message": "sluice.example.Activity", "time_unit": "ms"}.items()
 
 
-def test_where_no_field_stands_out_it_lists_them_and_picks_none(work):
+def test_inspect_lists_the_candidates_and_picks_none_when_no_field_stands_out(work):
     proto = work.proto(
         "message M { string a = 1; string b = 2; } message Twin { string c = 1; string d = 2; }"
     )
@@ -90,11 +92,11 @@ def test_where_no_field_stands_out_it_lists_them_and_picks_none(work):
     ],
     ids=range(6),
 )
-def test_a_file_that_nothing_fits_gets_the_cause(work, content, cause):
+def test_inspect_says_why_no_settings_fit_a_file(work, content, cause):
     assert cause in sluice("inspect", work.add(content), expect=1).stderr
 
 
-def test_it_prints_records_as_json(work):
+def test_inspect_prints_records_as_json(work):
     path = work.add([*(records := activities(3, resource="\x1b[2J")), GARBAGE])
     first = sluice("inspect", path, "--records", "--limit", 2).stdout
     assert list(map(json.loads, first.splitlines())) == [
@@ -119,7 +121,7 @@ def test_it_prints_records_as_json(work):
         ("time", ("logged", "2026-03-09T10:00:00Z"), ("user_created_at", "2017-01-01T00:00:00Z")),
     ],
 )
-def test_a_field_that_only_resembles_the_right_one_comes_second(work, role, right, wrong):
+def test_the_right_field_is_preferred_to_a_lookalike(work, role, right, wrong):
     proto = work.proto(f"message M {{ string {wrong[0]} = 1; string {right[0]} = 2; }}")
     message = load_messages(SchemaSettings(proto=str(proto))).message_class
     rows = [{name: value.format(n=i % 3, i=i) for name, value in (right, wrong)} for i in range(30)]
@@ -127,5 +129,5 @@ def test_a_field_that_only_resembles_the_right_one_comes_second(work, role, righ
     assert inspected(path, "--proto", proto)["settings"][f"{role}_field"] == right[0]
 
 
-def test_a_given_time_unit_that_does_not_fit_is_warned_of(work):
+def test_inspect_warns_of_a_time_unit_that_does_not_fit(work):
     assert "filed by arrival" in sluice("inspect", work.add(activities(2)), "--time-unit", "s").stderr

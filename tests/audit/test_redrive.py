@@ -17,7 +17,7 @@ def misread(work, records):
     work.run("filter", "--proto", work.proto(WRONG), expect=3)
 
 
-def test_records_are_delivered_under_their_own_ids_and_the_receipt_follows(work):
+def test_redriven_records_keep_their_ids_and_the_receipt_is_updated(work):
     misread(work, [*PLAIN, *SIGNED, GARBAGE, activity("trial/production", signature=b"\xff")])
     ids = [entry["_id"] for entry in work.quarantine()]
     totals = work.json("redrive", expect=3)
@@ -32,7 +32,7 @@ def test_records_are_delivered_under_their_own_ids_and_the_receipt_follows(work)
     assert work.objects() == once
 
 
-def test_the_quarantine_is_enough_without_the_source(work):
+def test_redrive_works_after_the_source_is_deleted(work):
     misread(work, SIGNED)
     (work.sources / "a.gz").unlink()
     sluice("redrive", "--whitelist", work.whitelist, "--out", work.out)
@@ -66,7 +66,7 @@ def test_a_pair_that_has_left_the_whitelist_stays_in_quarantine(work):
     assert work.ids() == ids_of(PLAIN, SIGNED)
 
 
-def test_a_pair_that_was_dropped_is_left_whole_for_backfill(work):
+def test_redrive_leaves_all_records_of_a_dropped_pair_to_backfill(work):
     work.allow("shimz/production")
     misread(work, [*PLAIN, *SIGNED])
     work.allow("ki4g/production")
@@ -90,14 +90,14 @@ def test_another_framing_is_refused_once_lines_have_been_delivered(work):
     assert "partly delivered" in work.run("redrive", "--framing", "fixed32", expect=1).stderr
 
 
-def test_the_note_for_a_cut_file_stays(work):
+def test_the_note_for_a_truncated_file_stays_in_quarantine(work):
     misread(work, source_file([*PLAIN, *SIGNED])[:-6])
     work.run("redrive", expect=3)
     assert (work.ids(), [entry["kind"] for entry in work.quarantine()]) == (ids_of(PLAIN, SIGNED), ["rest"])
     assert json.loads(work.run("verify", "--json").stdout)["quarantined"] == 1
 
 
-def test_a_field_that_would_give_delivered_records_other_pairs_is_refused(work):
+def test_a_tenant_field_that_would_reassign_delivered_records_is_refused(work):
     misread(work, [activity(resource="trial"), activity(resource="shimz", signature=b"\xff")])
     work.allow("ki4g/production", "shimz/production")
     before = work.objects()
@@ -112,7 +112,7 @@ def test_a_tenant_that_producers_moved_to_another_field_is_found_there(work):
     assert work.ids() == ["moved", "plain"]
 
 
-def test_a_forgotten_framing_does_not_spoil_a_good_receipt(work):
+def test_redrive_without_the_original_framing_is_refused_and_changes_nothing(work):
     work.add(source_file([*activities(5, "trial/production"), GARBAGE], "base64"))
     work.run("filter", "--framing", "base64", expect=3)
     before = work.objects()

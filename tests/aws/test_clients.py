@@ -8,7 +8,7 @@ import pytest
 from sluice import aws
 
 
-def test_our_client_sends_the_request_that_boto3_would():
+def test_the_firehose_client_sends_the_same_request_as_boto3s():
     def request_of(client):
         def stop(request, **_):
             raise InterruptedError(request)

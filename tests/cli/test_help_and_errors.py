@@ -20,7 +20,7 @@ def test_help_shows_an_example(words):
 
 
 @on_aws
-def test_no_credentials(words, monkeypatch):
+def test_missing_credentials_get_a_one_line_error(words, monkeypatch):
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
@@ -29,10 +29,10 @@ def test_no_credentials(words, monkeypatch):
 
 
 @on_aws
-def test_no_such_bucket(words, moto):
+def test_a_missing_bucket_gets_a_one_line_error(words, moto):
     assert re.search(r"the bucket wap-audit-\w+-dev does not exist", only_line(words))
 
 
-def test_a_bad_setting(tmp_path):
+def test_a_bad_setting_gets_a_one_line_error(tmp_path):
     (path := tmp_path / "dev.toml").write_text("[retention]\ndays = 3")
     assert "dev.toml: Object contains unknown field `days`" in only_line(["status", "--config", path])

@@ -33,7 +33,7 @@ PRODUCER = '[[producers]]\nrole = "arn:aws:iam::111122223333:role/a"\n'
         ('[[readers]]\nprincipal = "arn:aws:iam::111122223333:root"\ntenant = "ki4g*"', "without a wildcard"),
     ],
 )
-def test_a_wrong_setting_is_named(tmp_path, toml, message):
+def test_the_error_for_a_wrong_setting_names_the_problem(tmp_path, toml, message):
     (path := tmp_path / "dev.toml").write_text(toml)
     with pytest.raises(SettingsError, match=message):
         load_settings(path)

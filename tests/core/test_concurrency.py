@@ -5,7 +5,7 @@ import pytest
 from sluice.core.concurrency import read_ahead
 
 
-def test_reading_ahead_keeps_the_order_holds_two_lots_and_passes_errors_on():
+def test_read_ahead_keeps_the_order_bounds_its_buffer_and_passes_errors_on():
     made = []
 
     def items():

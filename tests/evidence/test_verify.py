@@ -56,7 +56,7 @@ def test_a_missing_line_is_found_even_when_a_duplicate_makes_up_the_count(done, 
     ) == (1, 0)
 
 
-def test_a_duplicate_is_no_fault_however_it_is_spaced(done):
+def test_a_duplicate_is_no_fault_however_its_json_is_formatted(done):
     path = done.paths()[0]
     write(
         path.with_name("copy.json.gz"), [json.dumps(json.loads(lines_in(path)[0]), sort_keys=True).encode()]
@@ -97,7 +97,7 @@ def test_an_edited_line_is_altered_and_its_record_missing(done):
     assert faults(done.json("verify", expect=1)) == {"altered": 1, "missing": 1}
 
 
-def test_lines_without_an_id_of_ours_are_foreign_and_no_fault(done):
+def test_lines_without_a_sluice_id_are_foreign_and_no_fault(done):
     strangers = [b'{"a": 1}', b"not JSON", b'{"_id": 7}', b'{"_id": "aaaaaaaaaaaaaaaa-1"}']
     write(done.paths()[0].with_name("theirs.json.gz"), strangers)
     assert faults(done.json("verify")) == {"foreign": 4}
@@ -127,7 +127,7 @@ def test_a_receipt_edited_to_hide_a_loss_is_a_fault(done):
 @pytest.mark.parametrize(
     "damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:12] + b"\xff" * 9)]
 )
-def test_a_lost_quarantine_is_a_fault_that_repair_mends(work, damage):
+def test_a_lost_quarantine_is_a_fault_that_repair_fixes(work, damage):
     work.add([*KI4G, b""])
     work.run("filter", expect=3)
     entries = work.quarantine()
@@ -163,7 +163,7 @@ def test_repair_delivers_exactly_what_is_missing(done):
 @pytest.mark.parametrize(
     "reason", ["no longer whitelisted", "past retention", "other schema or layout settings"]
 )
-def test_repair_names_what_it_must_not_deliver(work, reason):
+def test_repair_says_why_a_missing_record_must_not_be_delivered(work, reason):
     work.add(activities(2, timestamp=1_600_000_000_000))
     work.run("filter")
     work.paths()[0].unlink()

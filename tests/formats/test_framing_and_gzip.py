@@ -114,7 +114,7 @@ def test_unframed_messages_deliver_nothing(work):
     assert not work.lines()
 
 
-def test_a_record_of_20_mb_is_delivered_and_one_over_the_limit_costs_only_itself(work):
+def test_a_20_mb_record_is_delivered_and_only_a_record_over_the_limit_is_quarantined(work):
     large = activity(id="large", signature=random.Random(0).randbytes(1000) * 20_000)
     work.add([large, activity(resource="x" * MAX_RECORD_BYTES), RECORDS[0]])
     work.run("filter", expect=3)

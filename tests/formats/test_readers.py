@@ -76,12 +76,12 @@ def test_a_line_of_many_megabytes_of_objects_is_read():
     ],
     ids=lambda bad: bad[:20],
 )
-def test_one_bad_value_costs_only_itself(bad):
+def test_the_records_around_a_bad_json_value_are_read(bad):
     records, reasons = read(readers.json_reader(), f'{{"n": 1}}\n{bad}\n{{"n": 2}}\n {{"n": 3}}')
     assert (records, len(reasons)) == ([{"n": 1}, {"n": 2}, {"n": 3}], 1)
 
 
-def test_a_bad_object_among_others_on_its_line_costs_only_itself():
+def test_the_other_objects_on_a_bad_objects_line_are_read():
     assert read(readers.json_reader(), '{"n":1}{"n":oops}{"n":3}') == (
         [{"n": 1}, {"n": 3}],
         ["the record is not JSON"],
@@ -120,7 +120,7 @@ def test_a_lone_cr_stays_in_its_row():
     assert read(CSV, "id,tag\n1,a\rb\n") == ([{"id": "1", "tag": "a\rb"}], [])
 
 
-def test_half_a_surrogate_pair_does_not_cost_the_record():
+def test_half_a_surrogate_pair_is_replaced_and_the_record_kept():
     text = r'{"cut": "a\ud83d", "whole": "\ud83d\ude00", "plain": "\\ud83d"}'
     assert read(readers.json_reader(), text) == (
         [{"cut": "a\ufffd", "whole": "\U0001f600", "plain": r"\ud83d"}],
@@ -138,7 +138,7 @@ def test_a_quoted_cell_may_hold_anything():
 
 
 @pytest.mark.parametrize("bad", ["3", "3,c,extra", '"3,c', '"3"x,c'])
-def test_one_bad_row_costs_only_itself(bad):
+def test_the_rows_after_a_bad_csv_row_are_read(bad):
     records, reasons = read(CSV, f'id,tag\n{bad}\n1,a\n2,"b"\n')
     assert (records, len(reasons)) == (ROWS, 1)
 
@@ -151,7 +151,7 @@ def test_one_bad_row_costs_only_itself(bad):
         ("id,tag\n1,a".encode("utf-16"), "UTF-16"),
     ],
 )
-def test_a_table_that_cannot_be_read_says_why(data, reason):
+def test_an_unreadable_csv_file_is_rejected_with_the_cause(data, reason):
     records, (only,) = read(CSV, data)
     assert not records
     assert reason in only

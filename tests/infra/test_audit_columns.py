@@ -33,7 +33,7 @@ def test_recursion_is_cut_off_and_64_bit_integers_are_strings(work):
     assert types["next"] == "struct<next:string,n:string,m:map<string,double>>"
 
 
-def test_no_column_clashes_with_a_partition_or_with_another(work):
+def test_no_column_clashes_with_a_partition_key_or_another_column(work):
     body = "message I { int32 userid = 1; }"
     body += "message M { int32 Year = 1; int32 record_year = 2; int32 userId = 3; I i = 4; }"
     columns = columns_of(work, body)

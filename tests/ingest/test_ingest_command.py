@@ -90,7 +90,7 @@ def test_the_example_in_the_manual_gives_a_row_for_each_item(work):
     assert found.fetchall() == [("A1-0", 2, None, "09"), ("A1-1", 1, True, "09")]
 
 
-def test_values_come_through_exactly_and_empty_ones_are_removed(lake):
+def test_values_are_kept_exactly_and_nulls_and_empty_containers_are_removed(lake):
     exact = {"big": 2**63 - 1, "float": 0.1 + 0.2, "tiny": 5e-324, "no": False, "zero": 0, "blank": ""}
     lake.load({**exact, "null": None, "nothing": {"list": [[], None]}})
     assert lake.data() == [exact]
@@ -134,7 +134,7 @@ def test_a_records_rows_are_taken_all_or_not_at_all(lake):
     assert lake.load({"n": 1}, {"n": "x"}, expect=3)["tables"] == {"logs/app": 1, "logs/copy": 1}
 
 
-def test_names_that_athena_cannot_take_or_tell_apart_get_lasting_ones(lake):
+def test_keys_that_athena_cannot_take_or_tell_apart_get_stable_column_names(lake):
     lake.load({"userId": 1, "a-b": 1, "1st": 1, "給与": 1})
     lake.load({"userid": "x", "a_b": "x", "a-b": 2, "userId": 2}, name="b.json")
     assert {"userid_2": "x", "a_b_2": "x", "a_b": 2, "userId": 2} in lake.data()
@@ -173,7 +173,7 @@ def test_the_number_of_tables_has_a_cap(lake):
     assert ["100 tables" in entry["reason"] for entry in lake.quarantine()] == [True]
 
 
-def test_a_rule_that_fails_on_a_record_costs_that_record(lake):
+def test_a_rule_that_fails_on_a_record_quarantines_only_that_record(lake):
     write_rules(
         lake.root / "rules", schema=SCHEMA.replace("1773050400", "time.parse_rfc3339_ns(input.data.at) / 1e9")
     )
@@ -235,7 +235,7 @@ def test_a_rule_that_does_not_compile_is_named_with_its_line_before_anything_is_
     assert (message in result.stderr, result.stdout, lake.objects()) == (True, "", {}), result.stderr
 
 
-def test_sound_rules_are_not_taken_for_mistakes(lake):
+def test_valid_rules_pass_the_checks_and_run(lake):
     (lake.root / "rules/lib.rego").write_text(
         "package lib\n\ntwice(n) := n * 2\n\nstarts_with(a, b) := a == b\n"
     )
@@ -269,7 +269,7 @@ def test_an_event_rule_that_names_no_schema_fails_its_source(lake):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_the_engine_does_not_keep_memory_for_each_record(lake):
+def test_the_rego_engine_does_not_leak_memory_per_record(lake):
     script = """
 import pathlib, sys, google.protobuf.descriptor_pb2
 from sluice.ingest.rego.engine import Rules
@@ -294,7 +294,7 @@ def test_a_source_that_was_wholly_quarantined_is_loaded_once_its_table_is_rebuil
     assert [receipt["quarantined"] for receipt in lake.receipts()] == [0, 0]
 
 
-def test_a_record_that_a_rebuild_quarantines_stays_in_the_load_log(lake):
+def test_a_record_that_a_rebuild_quarantines_stays_counted_in_the_receipt(lake):
     write_rules(lake.root / "rules", schema=SCHEMA.replace(", input)", ', {"data": {"n": 1}})'))
     lake.load({"a": 1}, {"a": "x"})
     write_rules(lake.root / "rules", schema=SCHEMA.replace('"app"', '"v2"'))

@@ -35,7 +35,7 @@ def evaluator(folder, expression):
         ('sprintf("%d%%d", [input.s])', "{}%d".format, [1, 1_700_000_000_123]),
     ],
 )
-def test_a_mended_function_gives_the_right_answer(tmp_path, expression, expected, values):
+def test_a_replaced_builtin_gives_opas_answer(tmp_path, expression, expected, values):
     assert list(map(evaluator(tmp_path, expression), values)) == list(map(expected, values))
 
 
@@ -49,6 +49,6 @@ def test_a_mended_function_gives_the_right_answer(tmp_path, expression, expected
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_what_would_crash_or_be_misread_is_refused(tmp_path, expression, value):
+def test_input_that_regopy_would_crash_on_or_misread_is_rejected(tmp_path, expression, value):
     with pytest.raises(BadRecord):
         evaluator(tmp_path, expression)(value)

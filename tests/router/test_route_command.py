@@ -46,7 +46,7 @@ def route(work, content, template, *flags, expect=0):
 
 
 @pytest.mark.parametrize("case", cases("s3-object-router"), ids="{0[name]}".format)
-def test_it_writes_what_s3_object_router_wrote(s3, case):
+def test_route_writes_what_s3_object_router_wrote(s3, case):
     s3.put_object(Bucket="src", Key="logs/in.log", Body=case["input"].encode())
     sluice("route", "-bucket", "dst", *case["args"], case["source"])
     assert {key: body.decode() for key, body in bucket(s3).items()} == case["objects"]
@@ -67,7 +67,7 @@ def test_flags_take_one_dash_or_two_and_a_rerun_overwrites(s3, flags):
     }
 
 
-def test_variables_stand_in_for_the_original_flags_and_flags_win(s3, monkeypatch):
+def test_s3_object_routers_environment_variables_apply_unless_a_flag_is_given(s3, monkeypatch):
     for name, value in {"BUCKET": "dst", "KEY_PREFIX": "no", "GZIP": "false", "STATE": "s3://dst/no"}.items():
         monkeypatch.setenv(name, value)
     sluice("route", "-key-prefix", "yes", SOURCE)
@@ -89,7 +89,7 @@ def test_variables_stand_in_for_the_original_flags_and_flags_win(s3, monkeypatch
         (["-key-prefix", "{{ .tag }}/../x"], 1, "leads out"),
     ],
 )
-def test_a_bad_option_has_the_original_exit_code_and_writes_nothing(s3, flags, code, message):
+def test_a_bad_option_has_s3_object_routers_exit_code_and_writes_nothing(s3, flags, code, message):
     assert (
         message in sluice("route", "-bucket", "dst", "-key-prefix", "p", *flags, SOURCE, expect=code).stderr
     )
@@ -112,7 +112,7 @@ def test_an_archived_source_does_not_stop_the_others(s3):
     assert list(bucket(s3)) == [f"p/{BASE}.gz"]
 
 
-def test_it_needs_no_permission_to_read_versions(s3):
+def test_route_needs_no_permission_to_read_object_versions(s3):
     s3.put_bucket_versioning(Bucket="src", VersioningConfiguration={"Status": "Enabled"})
     s3.put_object(Bucket="src", Key="logs/in.log", Body=LINE)
     arguments = set()
@@ -132,7 +132,7 @@ def test_no_put_shows_each_destination_and_writes_nothing(s3):
     assert bucket(s3) == {}
 
 
-def test_nothing_that_was_routed_is_routed_again(s3):
+def test_an_output_of_route_is_never_routed_again(s3):
     s3.put_object(Bucket="src", Key="logs/in.log", Body=LINE + "bad")
     words = ["route", "-bucket=src", "-key-prefix={{ .tag }}", "--json"]
     sluice(*words, "s3://src/")
@@ -191,14 +191,14 @@ def test_a_bad_record_is_quarantined_with_its_reason_and_the_exit_code_is_0(work
     assert "SECRET" not in work.result.output
 
 
-def test_bad_records_can_go_elsewhere_or_nowhere(work):
+def test_bad_records_can_be_discarded_or_quarantined_in_another_folder(work):
     route(work, "bad", "p", "--discard")
     assert "quarantined 1" in work.result.stdout
     route(work, "bad", "p", "--quarantine", work.root / "kept")
     assert (work.objects(), len(list((work.root / "kept").iterdir()))) == ({}, 1)
 
 
-def test_a_damaged_file_is_a_failed_read(work):
+def test_a_truncated_file_is_routed_up_to_the_cut_and_the_run_fails(work):
     assert route(work, gzip.compress(LINE.encode() * 50)[:-4], "p", expect=1) == {"p/": LINE * 50}
     assert "cut short" in work.result.stderr
 
@@ -256,7 +256,7 @@ def test_state_lets_a_second_run_skip_what_is_done(work):
     assert "under other options" in work.result.stderr
 
 
-def test_output_beyond_memory_is_whole_in_order_and_uploaded_in_parts(s3, work):
+def test_output_that_spills_to_disk_is_complete_in_order_and_uploaded_in_parts(s3, work):
     pad = random.Random(0).randbytes(50_000).hex()
     lines = [json.dumps({"tag": "ab"[n % 2], "n": n, "pad": pad}).encode() + b"\n" for n in range(400)]
     path = work.add(b"".join(lines), "in.log")

@@ -37,13 +37,13 @@ def outputs():
 @pytest.mark.parametrize(
     "form", ["{}", '{{"type": "sort2file", "info": "{}"}}', '{{ "type":"sort2file" "info":"{}" }}']
 )
-def test_it_writes_what_sort2file_wrote(case, form):
+def test_sort_writes_what_sort2file_wrote(case, form):
     put(case["file"], case["input"])
     assert sluice("sort", form.format(case["info"])).stdout == case["message"] + "\n"
     assert outputs() == case["files"]
 
 
-def test_every_token_is_filled():
+def test_every_token_of_the_destination_template_is_filled():
     put("in/2024/02/03/x 1.json", JUNE)
     tokens = "{YYYY}{yy}{MM}{dd}{HH}{min}/{MONTH_SLUG}/{DAY_SLUG}/{HOUR_SLUG}/{SRC_TS}/{SRC_FILE}/{TS}"
     before = f"{datetime.now(UTC):%Y%m%dT%H%M%S}"
@@ -53,7 +53,7 @@ def test_every_token_is_filled():
     assert before <= start <= f"{datetime.now(UTC):%Y%m%dT%H%M%S}"
 
 
-def test_a_folders_own_files_merge_in_order_and_each_output_is_reported():
+def test_a_folders_top_level_files_merge_in_order_and_each_output_is_reported():
     for name, text in {
         "in/a": JUNE + "\n" + JULY,
         "in/b": JUNE.replace("05Z", "06Z"),
@@ -87,7 +87,7 @@ def test_bad_records_are_kept_on_request():
     assert json.loads(gzip.decompress(next(Path("kept").iterdir()).read_bytes()))["position"] == 1
 
 
-def test_discard_does_not_excuse_a_damaged_file():
+def test_a_damaged_file_fails_the_task_even_with_discard():
     Path("in.gz").write_bytes(gzip.compress(JUNE.encode() * 50)[:-4])
     assert (
         "cut short" in sluice("sort", "in.gz?date-field=d&discard=true&dest-template=out/a", expect=1).stderr
@@ -141,7 +141,7 @@ def test_state_skips_a_source_only_if_its_outputs_need_not_be_rewritten(name, li
     assert "".join(sorted(outputs().values())) == JUNE + JULY
 
 
-def test_state_does_not_let_a_new_source_erase_one_that_has_gone():
+def test_state_stops_a_new_source_from_overwriting_a_deleted_sources_records():
     words = ["sort", "in?date-field=d&dest-template=out/shared", "--state", "state"]
     put("in/a", JUNE)
     sluice(*words)
@@ -157,7 +157,7 @@ def test_a_file_may_have_the_name_of_a_folder_above_it():
     assert list(outputs()) == ["out/2025/03/15/03"]
 
 
-def test_it_sorts_a_folder_of_a_bucket(moto):
+def test_sort_reads_and_writes_s3_folders(moto):
     s3 = boto3.client("s3")
     s3.create_bucket(Bucket="data")
     for key in ("in/x-20250101T000000.csv.gz", "in/deeper/y-20250102T000000.csv.gz"):

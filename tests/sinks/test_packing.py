@@ -24,7 +24,7 @@ def test_a_call_holds_at_most_500_records():
     assert list(map(len, calls([b"x"] * 1001))) == [500, 500, 1]
 
 
-def test_rounding_to_5_kb_costs_almost_nothing():
+def test_packed_records_waste_almost_nothing_of_firehoses_5_kb_billing_steps():
     rng = random.Random(0)
     records = list(pack([b"x" * rng.randrange(100, 900) for _ in range(20_000)]))
     assert sum(-len(record) % 5120 for record in records) < 0.002 * sum(map(len, records))

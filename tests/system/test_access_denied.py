@@ -8,7 +8,7 @@ from tests.support.commands import on_aws, only_line
 
 
 @on_aws
-def test_access_denied(words, monkeypatch):
+def test_denied_access_gets_a_one_line_error(words, monkeypatch):
     class Forbidding(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(403)

@@ -68,7 +68,7 @@ def test_more_readers_than_a_bucket_policy_holds_are_refused(synth):
         synth("".join(f'[[readers]]\nprincipal = "{READER}"\ntenant = "t{n}"\n' for n in range(60)))
 
 
-def test_the_key_encrypts_whatever_holds_records(everything, moto):
+def test_the_kms_key_encrypts_every_resource_that_holds_records(everything, moto):
     for bucket in everything.all("AWS::S3::Bucket"):
         assert KEY in json.dumps(bucket["BucketEncryption"])
     stream = everything.one("AWS::KinesisFirehose::DeliveryStream")
@@ -151,7 +151,7 @@ def test_an_existing_bucket_keeps_its_notifications_and_still_feeds_the_filter(e
     )
 
 
-def test_history_before_the_start_time_is_left_alone_until_it_is_asked_for(synth, moto):
+def test_files_from_before_the_start_time_are_processed_only_on_request(synth, moto):
     deployed = Deployment(synth('mode = "router"\nstart_time = 2099-01-01'))
     deployed.upload(records := activities(2))
     deployed.settle()

@@ -40,11 +40,11 @@ def test_a_measured_process_gets_none_of_the_callers_aws_settings(monkeypatch):
     assert "AWS_EC2_METADATA_DISABLED" in names
 
 
-def test_firehose_bills_in_steps():
+def test_firehose_bills_each_record_in_5_kb_steps():
     assert [prices.billed_bytes(b"x" * size) for size in (1, 5120, 5121)] == [5120, 5120, 10240]
 
 
-def test_less_memory_takes_longer_to_compute_and_no_longer_to_wait():
+def test_less_memory_stretches_cpu_time_but_not_idle_time():
     work = Work(cpu=10, idle=3, requests=Counter())
 
     assert [work.seconds(size) for size in (1769 / 2, 1769, 2 * 1769)] == [23, 13, 13]

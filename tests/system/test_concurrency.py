@@ -35,7 +35,7 @@ def test_small_files_of_one_invocation_are_read_at_once(deployed):
     assert deployed.ids() == ids_of(*files)
 
 
-def test_one_that_fails_comes_back_without_the_others(deployed):
+def test_only_the_file_that_fails_is_retried(deployed):
     files = upload_five(deployed)
 
     def fail_one(call, proceed):
@@ -51,7 +51,7 @@ def test_one_that_fails_comes_back_without_the_others(deployed):
     assert deployed.ids() == ids_of(*files)
 
 
-def test_a_file_that_kills_the_function_takes_no_other_to_the_dead_letters(deployed):
+def test_only_the_file_that_kills_the_function_is_dead_lettered(deployed):
     files = upload_five(deployed)
     deployed.intercept = lambda call, proceed: (
         call.kill() if is_download(call) and call.key.endswith("2.gz") else proceed()
@@ -80,7 +80,7 @@ def test_files_over_8_mib_are_processed_in_turn(deployed):
     assert deployed.ids() == ids_of(*files)
 
 
-def test_files_that_inflate_to_much_are_downloaded_together_but_delivered_in_turn(deployed):
+def test_files_that_inflate_past_2_mib_are_downloaded_together_but_delivered_in_turn(deployed):
     files = [[activity(id=f"{name}{n}", resource="x" * 900_000) for n in range(6)] for name in "abc"]
     all_three, two_senders, senders = threading.Barrier(3, timeout=TIMEOUT), threading.Barrier(2), []
 

@@ -187,11 +187,11 @@ def weather(deployed, seed):
     assert deployed.firehose or len(placed) == len(arrived), "router mode wrote a record twice"
 
 
-def test_every_record_due_arrives_and_no_other(stacks, moto, seed):
+def test_every_record_due_arrives_and_no_other_record_does(stacks, moto, seed):
     weather(Deployment(stacks("router" if seed % 4 == 3 else "firehose")), seed)
 
 
-def test_it_fails_when_failed_entries_are_not_sent_again(deployed):
+def test_the_conservation_check_fails_when_failed_entries_are_not_sent_again(deployed):
     put = deployed.firehose.put_record_batch
 
     def hide_failures(**request):

@@ -93,7 +93,7 @@ def test_two_workers_that_change_one_table_at_once_keep_both_changes(lake, momen
     assert len(lake.placed("routes/app/quarantine/")) == 1
 
 
-def test_a_worker_killed_between_the_schema_file_and_glue_is_made_good(lake):
+def test_a_retry_updates_glue_after_a_worker_is_killed_between_the_schema_file_and_glue(lake):
     upload(lake, "a.json", {"a": 1})
     lake.intercept = lambda call, proceed: call.kill() if call.service == "glue" else proceed()
     assert lake.routes[0].poll()
@@ -114,7 +114,7 @@ def test_the_command_line_rebuilds_a_deployed_table(lake, rules, tmp_path):
     assert (lake.keys("tables/logs/app/"), data_type()) == (rows, "struct<a:bigint>")
 
 
-def test_only_the_function_with_rules_carries_the_engine_and_it_lacks_no_library(stack):
+def test_only_the_function_with_rules_carries_the_rego_engine_and_all_its_libraries(stack):
     functions = [each for each in stack.all("AWS::Lambda::Function") if "FunctionName" in each]
     assets = {each["FunctionName"]: stack.asset(each) for each in functions}
     assert [name for name, asset in assets.items() if (asset / "regopy").exists()] == [

@@ -54,7 +54,7 @@ def test_a_route_delivers_once_with_a_receipt_and_quarantine_of_its_own(routed):
     assert routed.receipts() == routed.live.messages() == []
 
 
-def test_one_route_can_feed_another_and_only_one_with_a_whitelist_waits_for_it(routed):
+def test_routes_can_be_chained_and_only_a_route_that_uses_the_whitelist_waits_for_it(routed):
     routed.s3.delete_object(Bucket=ENVIRONMENT, Key=WHITELIST)
     upload(
         routed,

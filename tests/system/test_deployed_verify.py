@@ -39,7 +39,7 @@ def test_each_closed_hour_gets_one_report(deployed, hour):
     assert len(deployed.keys("reports/")) == 75
 
 
-def test_a_failed_hour_is_checked_until_it_is_repaired_and_both_reports_stay(deployed, hour):
+def test_a_failed_hour_is_checked_until_repaired_and_both_reports_stay(deployed, hour):
     deployed.s3.delete_object(Bucket=CENTRAL, Key=deployed.keys("integrated/")[0])
     for _ in range(2):
         assert deployed.run_verifier() == PASSED | {"HoursFailed": 1}
@@ -66,7 +66,7 @@ def test_an_hour_whose_lines_firehose_may_still_hold_is_checked_again(deployed):
     ]
 
 
-def test_a_run_that_cannot_finish_says_how_many_hours_it_left(deployed, hour):
+def test_a_run_that_cannot_finish_counts_the_hours_left_unverified(deployed, hour):
     assert deployed.run_verifier(seconds=1) == PASSED | {"HoursUnverified": 72}
     deployed.allow("broken")
     with pytest.raises(WhitelistError):

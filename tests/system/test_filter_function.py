@@ -59,7 +59,7 @@ def test_listed_pairs_arrive_in_their_folders(stacks, moto, mode):
 
 @pytest.mark.parametrize("event", [notification, eventbridge, sns])
 @pytest.mark.parametrize("queued", [True, False])
-def test_each_kind_of_event_has_its_key_decoded_its_own_way(deployed, event, queued):
+def test_the_object_key_is_decoded_correctly_from_each_kind_of_event(deployed, event, queued):
     deployed.upload(RECORDS, NAME)
     forget_events(deployed)
     (deployed.live.send if queued else deployed.live.invoke)(event(f"protobuf/{NAME}"))
@@ -96,7 +96,7 @@ def test_an_uploaded_whitelist_applies_from_the_next_invocation(deployed):
 
 
 @pytest.mark.parametrize("broken", [None, "", "ki4g production"])
-def test_files_wait_out_a_long_weekend_without_a_whitelist(deployed, broken):
+def test_files_stay_queued_through_four_days_without_a_readable_whitelist(deployed, broken):
     if broken is None:
         deployed.s3.delete_object(Bucket=ENVIRONMENT, Key=WHITELIST)
     else:
@@ -128,7 +128,7 @@ def test_a_call_that_timed_out_is_repeated_with_the_same_ids(deployed):
     assert (len(deployed.lines()), len({line["_id"] for line in deployed.lines()})) == (6, 3)
 
 
-def test_resending_backs_off_until_the_deadline_and_fails_that_message_alone(deployed):
+def test_resending_backs_off_until_the_deadline_and_fails_only_that_message(deployed):
     deployed.upload(activities(1, "shimz/production"), "a.gz")
     deployed.upload(RECORDS, "b.gz")
     deployed.firehose.fails_entry = lambda: b"ki4g" in deployed.firehose.calls[-1][0]
@@ -184,7 +184,7 @@ def test_a_message_that_can_never_work_is_dead_lettered_and_the_others_go_on(dep
     assert (deployed.live.dead_letters(), deployed.ids()) == ([body], ids_of(RECORDS))
 
 
-def test_metrics_count_records_and_logs_hold_none(deployed, capsys, caplog):
+def test_metrics_count_records_and_logs_hold_no_record_content(deployed, capsys, caplog):
     secret = {"resource": "SECRET"}
     deployed.upload(
         [activity(**secret), activity("SECRET/x", **secret), activity("SECRET /x"), b"SECRET" + GARBAGE]

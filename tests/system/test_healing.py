@@ -58,14 +58,14 @@ def test_an_error_object_of_many_megabytes_is_read_whole(deployed):
         (b"{broken", "not JSON"),
     ],
 )
-def test_what_cannot_be_placed_is_quarantined_and_the_rest_healed(deployed, document, reason):
+def test_a_line_that_cannot_be_placed_is_quarantined_and_the_rest_are_healed(deployed, document, reason):
     heal(deployed, document + b"\n" + error_document(line(1)))
     (entry,) = deployed.quarantine()
     assert reason in entry["reason"]
     assert len(deployed.lines()) == 1
 
 
-def test_a_pair_removed_while_its_lines_were_on_their_way_still_gets_them(deployed):
+def test_lines_in_flight_are_healed_even_after_their_pair_leaves_the_whitelist(deployed):
     deployed.firehose.max_partitions = 0
     deployed.upload(records := activities(2))
     deployed.live.drain()

@@ -11,7 +11,7 @@ def test_a_gzip_bomb_is_refused_whole(work):
     assert not work.lines()
 
 
-def test_a_flood_of_bad_records_ends_in_a_note(work):
+def test_a_file_is_read_no_further_after_a_million_bad_records(work):
     work.add(zipped(bytes(50_000_000)))
     assert work.json("filter", expect=3)["quarantined"] == 1_000_001
     assert work.receipt()["stopped_at"] == 1_000_000

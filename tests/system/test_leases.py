@@ -44,7 +44,7 @@ def test_a_repeated_event_sends_nothing_even_when_the_source_has_gone(deployed):
     assert len(deployed.firehose.calls) == 1
 
 
-def test_a_live_claim_fails_another_workers_message(deployed):
+def test_a_message_is_retried_while_another_worker_holds_the_lease(deployed):
     deployed.upload(RECORDS)
     deployed.live.send(deployed.live.messages()[0].body)
     first, second = deployed.live.messages()
@@ -56,7 +56,7 @@ def test_a_live_claim_fails_another_workers_message(deployed):
     assert deployed.ids() == ids_of(RECORDS)
 
 
-def test_a_dead_workers_claim_expires(deployed):
+def test_a_dead_workers_lease_expires(deployed):
     deployed.upload(RECORDS)
     once_at(deployed, "put_record_batch", lambda call: call.kill())
     (message,) = deployed.live.poll()
@@ -66,7 +66,7 @@ def test_a_dead_workers_claim_expires(deployed):
     assert deployed.live.poll([message]) == []
 
 
-def test_a_worker_that_loses_its_claim_stops_and_leaves_the_winners_receipt(deployed):
+def test_a_worker_that_loses_its_lease_stops_and_leaves_the_new_holders_receipt(deployed):
     deployed.upload(large(200, "ki4g/production"))
     (message,) = deployed.live.messages()
     seen = {}
@@ -83,7 +83,7 @@ def test_a_worker_that_loses_its_claim_stops_and_leaves_the_winners_receipt(depl
     assert len(deployed.firehose.calls) == seen["calls"] + 1
 
 
-def test_a_write_whose_reply_was_lost_still_counts_as_won(deployed):
+def test_a_receipt_write_that_the_sdk_repeats_does_not_lose_the_lease(deployed):
     def retried_by_the_sdk(call, proceed):
         if call.operation == "put_object":
             proceed()
@@ -135,7 +135,7 @@ def test_the_checkpoint_does_not_pass_a_record_whose_quarantine_entry_failed(dep
 
 
 @pytest.mark.parametrize("fault", ["killed", "throttled", "refused"])
-def test_five_attempts_without_progress_dead_letter_a_file_and_redrive_brings_it_back(deployed, fault):
+def test_a_file_is_dead_lettered_after_five_attempts_without_progress_and_can_be_redriven(deployed, fault):
     deployed.upload(RECORDS)
     (message,) = deployed.live.messages()
     if fault == "killed":

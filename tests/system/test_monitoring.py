@@ -71,7 +71,7 @@ def test_every_metric_that_is_read_is_emitted_or_documented(eventful):
         assert name in DOCUMENTED.get((namespace, dimension), ()), (namespace, name, _)
 
 
-def test_the_roles_allow_each_call_and_hold_no_action_without_a_use(eventful):
+def test_the_roles_allow_each_call_and_grant_no_unused_action(eventful):
     """That each call is allowed is asserted as it is made, in every test of the handler."""
     deployed, _ = eventful
     roles = {call.invocation.function["Role"] for call in deployed.calls}
@@ -91,7 +91,7 @@ def test_the_roles_allow_each_call_and_hold_no_action_without_a_use(eventful):
     }
 
 
-def test_each_alarm_tells_the_topic_and_has_an_entry_in_the_runbook(everything, existing):
+def test_each_alarm_notifies_the_topic_and_has_an_entry_in_the_runbook(everything, existing):
     entries = re.findall(r"^## (\S+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
     (topic,) = [id for id, each in everything.raw.items() if each["Type"] == "AWS::SNS::Topic"]
     alarms = everything.all("AWS::CloudWatch::Alarm")

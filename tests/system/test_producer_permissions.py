@@ -6,7 +6,7 @@ from tests.support.records import activities, ids_of
 KI4G, SHIMZ, TRIAL = activities(2), activities(3, "Shimz/production"), activities(1, "trial/production")
 
 
-def test_the_function_quarantines_other_tenants_records_from_that_account_alone(everything, moto):
+def test_other_tenants_records_are_quarantined_only_from_the_restricted_account(everything, moto):
     deployed = Deployment(everything)
     deployed.upload([*KI4G, *SHIMZ, *TRIAL], "444455556666/111122223333-a.gz")
     deployed.upload(SHIMZ, "444455556666-a.gz")

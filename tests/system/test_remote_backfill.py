@@ -41,7 +41,7 @@ def test_a_remote_backfill_that_keeps_failing_is_dead_lettered(deployed):
     assert (message.receives, deployed.backfill.dead_letters()) == (5, [message.body])
 
 
-def test_filter_remote_queues_what_has_no_receipt(deployed):
+def test_filter_remote_queues_the_sources_that_have_no_receipt(deployed):
     deployed.upload(OLD[:1], "seen.gz")
     deployed.settle()
     deployed.upload(OLD[1:], "missed.gz")

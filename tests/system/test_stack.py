@@ -56,7 +56,7 @@ def test_only_sources_and_firehose_errors_start_work(deployed):
     assert sorted(key.replace("%2F", "/") for key in keys) == ["errors/a", "protobuf/a"]
 
 
-def test_messages_wait_long_and_are_dead_lettered_before_they_expire(deployed):
+def test_messages_are_retried_for_days_and_dead_lettered_before_they_expire(deployed):
     assert {queue["MessageRetentionPeriod"] for queue in deployed.template.all("AWS::SQS::Queue")} == {
         14 * 86400
     }
@@ -168,7 +168,7 @@ def test_a_wrong_schema_or_whitelist_fails_at_synth(synth, toml, whitelist, mess
         synth(toml, whitelist)
 
 
-def test_the_stateful_resources_are_the_released_ones(template):
+def test_the_stateful_resources_have_the_released_logical_ids(template):
     """CloudFormation replaces a resource whose id changes, and its content is then lost or orphaned."""
     stateful = (
         "S3::Bucket",

@@ -6,7 +6,7 @@ from tests.support.deployment import CENTRAL
 from tests.support.records import GARBAGE, activities
 
 
-def test_one_screen_shows_the_state_of_an_environment(deployed):
+def test_status_shows_the_state_of_an_environment_on_one_screen(deployed):
     dropped = [record for n in range(30) for record in activities(n + 1, f"t{n}/production")]
     deployed.upload([*activities(3), *activities(40, "ki4g/prodution"), *dropped, GARBAGE], "a.gz")
     deployed.settle()
@@ -24,7 +24,7 @@ def test_one_screen_shows_the_state_of_an_environment(deployed):
     assert len(shown.output.splitlines()) <= 30
 
 
-def test_it_shows_a_broken_whitelist_and_a_failed_hour(deployed):
+def test_status_shows_a_broken_whitelist_and_a_failed_hour(deployed):
     deployed.upload(activities(1), "a.gz")
     deployed.run_verifier()
     newest = deployed.keys("reports/")[-1]
@@ -36,7 +36,7 @@ def test_it_shows_a_broken_whitelist_and_a_failed_hour(deployed):
     assert all(part in shown for part in ("UNREADABLE", "line 1", "1 failed", "Z-failed.json", "notes.txt"))
 
 
-def test_a_probe_that_does_not_arrive_says_where_it_stopped(deployed):
+def test_status_says_why_a_probe_was_not_sent_or_not_processed(deployed):
     assert "not in the whitelist" in deployed.run("status", "--probe", "a/b", expect=1).stderr
     assert "TENANT/LANDSCAPE" in deployed.run("status", "--probe", "ki4g", expect=2).stderr
     assert deployed.keys("protobuf/") == []
@@ -44,7 +44,7 @@ def test_a_probe_that_does_not_arrive_says_where_it_stopped(deployed):
     assert "no function has finished it" in stalled.stderr
 
 
-def test_a_probe_that_firehose_still_holds_says_so(deployed):
+def test_status_says_when_firehose_has_not_delivered_the_probe(deployed):
     def run_the_function(**_):
         deployed.live.drain()
 

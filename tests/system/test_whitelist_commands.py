@@ -34,7 +34,7 @@ def test_push_asks_before_a_removal(deployed, work):
     assert deployed.run("whitelist", "show").stdout == "ki4g,production\n"
 
 
-def test_push_refuses_a_bad_file_and_can_replace_one(deployed, work):
+def test_push_refuses_a_bad_file_and_can_replace_a_broken_whitelist(deployed, work):
     work.allow("oops")
     assert "line 1" in deployed.run("whitelist", "push", work.whitelist, "--yes", expect=1).stderr
     deployed.allow("oops")
@@ -42,7 +42,7 @@ def test_push_refuses_a_bad_file_and_can_replace_one(deployed, work):
     assert "shimz" in deployed.run("whitelist", "show").stdout
 
 
-def test_push_does_not_overwrite_an_edit_made_while_it_asked(deployed, work, monkeypatch):
+def test_push_does_not_overwrite_an_edit_made_during_the_prompt(deployed, work, monkeypatch):
     monkeypatch.setattr(click, "confirm", lambda *_, **__: deployed.allow("theirs/production"))
     assert "nothing was pushed" in deployed.run("whitelist", "push", work.whitelist, expect=1).stderr
     assert deployed.s3.get_object(Bucket=ENVIRONMENT, Key=WHITELIST)["Body"].read() == b"theirs,production"

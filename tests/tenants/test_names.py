@@ -18,11 +18,11 @@ from tests.support.records import activities
         ("ki", False),
     ],
 )
-def test_one_typo(other, near):
+def test_names_are_one_typo_apart_when_a_single_edit_or_swap_separates_them(other, near):
     assert one_typo_apart("ki4g", other) == one_typo_apart(other, "ki4g") == near
 
 
-def test_summaries_point_out_a_near_miss(work):
+def test_summaries_point_out_a_dropped_pair_that_resembles_a_listed_pair(work):
     work.allow("ki4g/prodution")
     work.add(activities(1) + activities(1, "trial/production"))
     assert (

@@ -19,7 +19,7 @@ def config(work):
     return write
 
 
-def test_redrive_delivers_them_once_the_account_may(work, config):
+def test_redrive_delivers_a_tenants_records_once_the_producer_is_permitted(work, config):
     work.allow("ki4g/production", "shimz/production")
     work.run("filter", *config("ki4g"), expect=3)
     work.run("redrive", *config("shimz"), expect=3)
@@ -27,7 +27,7 @@ def test_redrive_delivers_them_once_the_account_may(work, config):
     assert work.json("verify", *config("shimz"))["delivered"] == 5
 
 
-def test_neither_a_lifted_list_nor_a_lost_quarantine_lets_repair_or_backfill_deliver_them(work, config):
+def test_repair_and_backfill_withhold_forbidden_records_even_after_the_restriction_is_lifted(work, config):
     work.run("filter", *config("ki4g"), expect=3)
     work.allow("ki4g/production", "shimz/production")
     work.paths("quarantine/")[0].unlink()
@@ -36,7 +36,7 @@ def test_neither_a_lifted_list_nor_a_lost_quarantine_lets_repair_or_backfill_del
     assert (work.ids(), len(work.quarantine())) == (ids_of(KI4G), 4)
 
 
-def test_a_list_that_comes_later_faults_no_delivery_but_guards_a_backfill(work, config):
+def test_a_later_restriction_applies_to_backfill_but_not_to_earlier_deliveries(work, config):
     work.run("filter", *config())
     work.allow("ki4g/production", "shimz/production")
     assert (

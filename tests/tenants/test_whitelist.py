@@ -48,18 +48,18 @@ REFUSED = {
 
 @pytest.mark.parametrize("how", SAVED)
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_however_it_was_saved_it_is_the_same_list(how, encoding):
+def test_a_whitelist_reads_the_same_however_the_file_was_saved(how, encoding):
     text = SAVED[how] if encoding == "utf-8" else SAVED[how].lstrip("\ufeff")
     assert Whitelist.parse(text.encode(encoding), "w.csv").text == CLEAN
 
 
 @pytest.mark.parametrize("text", REFUSED)
-def test_what_is_unclear_is_refused_with_its_line(text):
+def test_an_ambiguous_whitelist_is_refused_with_the_line_number(text):
     with pytest.raises(WhitelistError, match=REFUSED[text].replace('"*"', r'"\*"')):
         Whitelist.parse(text.encode(), "w.csv")
 
 
-def test_size_has_a_limit():
+def test_a_whitelist_over_the_size_limit_is_refused():
     with pytest.raises(WhitelistError, match="4 MiB"):
         Whitelist.parse(b"a,b\n" * MAX_BYTES, "w.csv")
 

@@ -54,7 +54,7 @@ def test_an_unknown_value_of_a_closed_enum_keeps_the_raw_bytes():
     assert "_raw" in line
 
 
-def test_a_field_sent_twice_is_not_taken_for_an_unknown_one():
+def test_a_field_sent_twice_is_not_taken_for_an_unknown_field():
     line, _ = line_of(Everything(), suffix=b"\x0a\x01a")
     assert "_raw" not in line
 
@@ -82,7 +82,7 @@ def test_a_record_with_no_json_form_is_rejected(known, reason):
 
 
 @pytest.mark.parametrize(("levels", "decodes"), [(95, True), (10_000, False)])
-def test_nesting_has_a_limit(levels, decodes):
+def test_a_message_nested_beyond_the_limit_is_rejected(levels, decodes):
     nested = b""
     for _ in range(levels):
         nested = b"\x5a" + varint(len(nested)) + nested

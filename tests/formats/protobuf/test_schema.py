@@ -149,7 +149,7 @@ def test_a_descriptor_set_works_without_its_well_known_imports(work, events):
 @pytest.mark.parametrize(
     ("raw", "kept"), [("unknown-fields", [False, True]), ("always", [True] * 2), ("never", [False] * 2)]
 )
-def test_the_raw_setting(work, raw, kept):
+def test_the_raw_setting_decides_which_lines_keep_their_raw_bytes(work, raw, kept):
     work.add([activity(), activity() + b"\xf8\x07\x01"])
     assert work.json("filter", "--raw", raw)["unknown_fields"] == 1
     assert ["_raw" in line for line in work.lines()] == kept

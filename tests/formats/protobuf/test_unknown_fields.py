@@ -73,7 +73,7 @@ def test_a_later_record_does_not_hide_an_unknown_field(hold):
     assert positions_with_raw([*clean, PAIR + hold(UNKNOWN), *clean]) == [len(clean)]
 
 
-def test_a_group_on_a_maps_number_is_unknown_where_messages_are_delimited(work):
+def test_a_group_with_a_maps_field_number_is_unknown_under_delimited_encoding(work):
     (proto := work.sources.parent / "delimited.proto").write_text(
         'edition = "2023"; option features.message_encoding = DELIMITED;'
         "message M { string tenant = 1; string landscape = 2; map<int32, int32> counts = 3; }"

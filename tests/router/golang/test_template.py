@@ -72,7 +72,7 @@ def render(text):
         ("{{ .k8s.__class__ }}{{ .k8s.keys }}", ""),
     ],
 )
-def test_a_template_renders(template, expected):
+def test_a_template_renders_as_in_go(template, expected):
     assert render(template) == expected
 
 
@@ -118,6 +118,6 @@ def test_a_value_that_does_not_suit_the_template_rejects_its_record(template):
     ],
     ids=lambda value: value[:30],
 )
-def test_what_is_not_supported_fails_when_it_is_compiled(template, message):
+def test_an_unsupported_or_malformed_template_fails_to_compile(template, message):
     with pytest.raises(TemplateError, match=message):
         Template(template, time_key="time")

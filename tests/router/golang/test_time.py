@@ -30,6 +30,6 @@ def test_a_layout_without_a_year_gives_year_0_as_in_go():
 
 
 @pytest.mark.parametrize("layout", ["%Y-%m-%d", "yyyy-MM-dd", "unix"])
-def test_a_layout_in_another_language_is_refused(layout):
+def test_a_layout_that_is_not_in_gos_notation_is_refused(layout):
     with pytest.raises(SluiceError, match="not a Go time layout"):
         TimeParser(layout)
