@@ -121,7 +121,7 @@ def test_the_command_line_names_functions_and_sets_s3_options(moto):
 def test_uploads_run_concurrently_up_to_max_uploads(work):
     together, threads = threading.Barrier(3, timeout=60), set()
 
-    def serialize(records):  # It runs as a part of each upload.
+    def serialize(records):  # The serializer runs in each upload's thread.
         together.wait()
         threads.add(threading.get_ident())
         return b""

@@ -1,4 +1,4 @@
-"""Delivering one tenant's history."""
+"""`sluice backfill`, which delivers the records that a tenant had dropped before it was whitelisted."""
 
 import json
 import os
@@ -15,6 +15,7 @@ BRIEF = "message Brief { string id = 1; string tenant = 6; string landscape = 7;
 
 @pytest.fixture
 def history(work):
+    """Two files were filtered while only ki4g was listed. The dropped pairs have been listed since."""
     work.add([*OLD, *NEW, *STAGING, *OTHER], "mixed.gz")
     work.add([activity(id="alone")], "without.gz")
     work.run("filter")

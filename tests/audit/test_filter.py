@@ -1,4 +1,4 @@
-"""The local run."""
+"""`sluice filter`, run on this machine."""
 
 import json
 import os
@@ -96,8 +96,8 @@ def test_a_lease_is_taken_over_only_from_a_dead_process(work, owner_lives):
     ended.wait()
     pid = os.getpid() if owner_lives else ended.pid
     holder = {"token": "t", "until": "2999-01-01T00:00:00Z", "host": socket.gethostname(), "pid": pid}
-    claim = {"finished": None, "read": 0, "forwarded": {}, "holder": holder, "pinned": ["ki4g/production"]}
-    work.paths("receipts/")[0].write_text(json.dumps(work.receipt() | claim))
+    lease = {"finished": None, "read": 0, "forwarded": {}, "holder": holder, "pinned": ["ki4g/production"]}
+    work.paths("receipts/")[0].write_text(json.dumps(work.receipt() | lease))
     work.run("filter", expect=int(owner_lives))
     assert work.ids() == ([] if owner_lives else ids_of(records))
 

@@ -1,4 +1,4 @@
-"""`sluice inspect`: advice that, pasted as it is, delivers the file."""
+"""`sluice inspect`, which works out the settings that read a file."""
 
 import json
 import shlex

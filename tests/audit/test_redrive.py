@@ -1,4 +1,4 @@
-"""Retrying quarantined records after a fix to the schema."""
+"""`sluice redrive`, which retries quarantined records after a fix to the schema."""
 
 import json
 
@@ -7,12 +7,13 @@ import pytest
 from tests.support.records import GARBAGE, activities, activity, ids_of, source_file
 from tests.support.workspace import sluice
 
-# Field 13 is bytes. As a string, it fails every record whose signature is not UTF-8.
+# Field 13 is bytes. Declared as a string, the field fails every record whose signature is not UTF-8.
 WRONG = "message M { string id = 1; string tenant = 6; string landscape = 7; string signature = 13; }"
 PLAIN, SIGNED = [activity(id="plain")], activities(3, signature=b"\xff")
 
 
 def misread(work, records):
+    """Filters the records with the wrong schema, which quarantines the signed records."""
     work.add(records)
     work.run("filter", "--proto", work.proto(WRONG), expect=3)
 

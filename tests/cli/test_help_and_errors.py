@@ -1,4 +1,4 @@
-"""What every command has in common: its help, and one clear line for a failure that is to be expected."""
+"""What every command has in common: an example in its help, and a one-line error for a common failure."""
 
 import re
 
@@ -6,7 +6,7 @@ import boto3
 import pytest
 
 from sluice.cli.main import main
-from tests.support.commands import on_aws, only_line
+from tests.support.commands import error_line, on_aws
 from tests.support.workspace import sluice
 
 COMMANDS = [[name] for name in main.commands] + [
@@ -25,14 +25,14 @@ def test_missing_credentials_get_a_one_line_error(words, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
     monkeypatch.setattr(boto3, "DEFAULT_SESSION", None)
-    assert "no AWS credentials were found" in only_line(words)
+    assert "no AWS credentials were found" in error_line(words)
 
 
 @on_aws
 def test_a_missing_bucket_gets_a_one_line_error(words, moto):
-    assert re.search(r"the bucket wap-audit-\w+-dev does not exist", only_line(words))
+    assert re.search(r"the bucket wap-audit-\w+-dev does not exist", error_line(words))
 
 
 def test_a_bad_setting_gets_a_one_line_error(tmp_path):
     (path := tmp_path / "dev.toml").write_text("[retention]\ndays = 3")
-    assert "dev.toml: Object contains unknown field `days`" in only_line(["status", "--config", path])
+    assert "dev.toml: Object contains unknown field `days`" in error_line(["status", "--config", path])

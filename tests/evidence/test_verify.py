@@ -14,11 +14,13 @@ from tests.support.records import GARBAGE, HOUR, TEN_O_CLOCK, activities, activi
 KI4G, SHIMZ = activities(5), activities(3, "shimz/production")
 FAULTS = ("missing", "unprocessed", "duplicated", "misplaced", "altered", "foreign")
 OTHER_SETTINGS = ["--raw", "always"]
-either_way = pytest.mark.parametrize("flags", [[], OTHER_SETTINGS], ids=["compared", "counted"])
+# Under other schema settings than a source was read with, verify can only count lines, not compare them.
+compared_or_counted = pytest.mark.parametrize("flags", [[], OTHER_SETTINGS], ids=["compared", "counted"])
 
 
 @pytest.fixture
-def done(work):
+def filtered(work):
+    """A workspace after a clean run of `sluice filter`."""
     work.allow("ki4g/production", "shimz/production")
     work.add([*KI4G, *SHIMZ, activity("trial/production")])
     work.run("filter")
@@ -38,17 +40,17 @@ def faults(report):
     return {name: report[name] for name in FAULTS if report[name]}
 
 
-@either_way
-def test_a_clean_run_has_no_faults(done, flags):
-    report = done.json("verify", *flags)
+@compared_or_counted
+def test_a_clean_run_has_no_faults(filtered, flags):
+    report = filtered.json("verify", *flags)
     assert (report["ok"], faults(report), report["delivered"], report["dropped"]) == (True, {}, 8, 1)
 
 
-@either_way
-def test_a_missing_line_is_found_even_when_a_duplicate_makes_up_the_count(done, flags):
-    path = done.paths()[0]
+@compared_or_counted
+def test_a_missing_line_is_found_even_when_a_duplicate_makes_up_the_count(filtered, flags):
+    path = filtered.paths()[0]
     write(path, [*lines_in(path)[1:], lines_in(path)[1]])
-    report = done.json("verify", *flags, expect=1)
+    report = filtered.json("verify", *flags, expect=1)
     assert faults(report) == {"missing": 1, "duplicated": 1}
     assert (
         report["pairs"]["ki4g/production"]["missing"],
@@ -56,15 +58,15 @@ def test_a_missing_line_is_found_even_when_a_duplicate_makes_up_the_count(done, 
     ) == (1, 0)
 
 
-def test_a_duplicate_is_no_fault_however_its_json_is_formatted(done):
-    path = done.paths()[0]
+def test_a_duplicate_is_no_fault_however_its_json_is_formatted(filtered):
+    path = filtered.paths()[0]
     write(
         path.with_name("copy.json.gz"), [json.dumps(json.loads(lines_in(path)[0]), sort_keys=True).encode()]
     )
-    assert faults(done.json("verify")) == {"duplicated": 1}
+    assert faults(filtered.json("verify")) == {"duplicated": 1}
 
 
-@either_way
+@compared_or_counted
 @pytest.mark.parametrize(
     "folder",
     [
@@ -74,54 +76,54 @@ def test_a_duplicate_is_no_fault_however_its_json_is_formatted(done):
         "integrated/",
     ],
 )
-def test_a_copy_in_any_other_folder_is_misplaced(done, flags, folder):
-    write(done.out / folder / "stray.json.gz", lines_in(done.paths()[0])[:1])
-    report = done.json("verify", *flags, expect=1)
+def test_a_copy_in_any_other_folder_is_misplaced(filtered, flags, folder):
+    write(filtered.out / folder / "stray.json.gz", lines_in(filtered.paths()[0])[:1])
+    report = filtered.json("verify", *flags, expect=1)
     assert faults(report) == {"misplaced": 1}
     assert report["pairs"]["ki4g/production"]["misplaced"] == 1
     assert "stray.json.gz" in report["findings"][0]
 
 
-@either_way
+@compared_or_counted
 @pytest.mark.parametrize(("pair", "position"), [("trial/production", 8), ("ki4g/production", 99)])
-def test_a_line_that_was_dropped_or_never_sent_is_misplaced(done, flags, pair, position):
-    line = json.loads(lines_in(done.paths()[0])[0])
+def test_a_line_that_was_dropped_or_never_sent_is_misplaced(filtered, flags, pair, position):
+    line = json.loads(lines_in(filtered.paths()[0])[0])
     line |= {"tenant": pair.partition("/")[0], "_id": line["_id"][:-1] + str(position)}
-    write(done.out / folder_for(pair) / "extra.json.gz", [json.dumps(line).encode()])
-    assert faults(done.json("verify", *flags, expect=1)) == {"misplaced": 1}
+    write(filtered.out / folder_for(pair) / "extra.json.gz", [json.dumps(line).encode()])
+    assert faults(filtered.json("verify", *flags, expect=1)) == {"misplaced": 1}
 
 
-def test_an_edited_line_is_altered_and_its_record_missing(done):
-    path = done.paths()[0]
+def test_an_edited_line_is_altered_and_its_record_missing(filtered):
+    path = filtered.paths()[0]
     write(path, [line.replace(b"production-2", b"production-X") for line in lines_in(path)])
-    assert faults(done.json("verify", expect=1)) == {"altered": 1, "missing": 1}
+    assert faults(filtered.json("verify", expect=1)) == {"altered": 1, "missing": 1}
 
 
-def test_lines_without_a_sluice_id_are_foreign_and_no_fault(done):
-    strangers = [b'{"a": 1}', b"not JSON", b'{"_id": 7}', b'{"_id": "aaaaaaaaaaaaaaaa-1"}']
-    write(done.paths()[0].with_name("theirs.json.gz"), strangers)
-    assert faults(done.json("verify")) == {"foreign": 4}
+def test_lines_without_a_sluice_id_are_foreign_and_no_fault(filtered):
+    foreign_lines = [b'{"a": 1}', b"not JSON", b'{"_id": 7}', b'{"_id": "aaaaaaaaaaaaaaaa-1"}']
+    write(filtered.paths()[0].with_name("theirs.json.gz"), foreign_lines)
+    assert faults(filtered.json("verify")) == {"foreign": 4}
 
 
-def test_a_damaged_object_is_named_and_its_records_missing(done):
-    path = done.paths()[0]
+def test_a_damaged_object_is_named_and_its_records_missing(filtered):
+    path = filtered.paths()[0]
     path.write_bytes(path.read_bytes()[:-8] + bytes(8))
-    report = done.json("verify", expect=1)
+    report = filtered.json("verify", expect=1)
     assert faults(report) == {"missing": 5}
     assert "is damaged" in report["findings"][0]
 
 
-def test_a_source_without_a_receipt_is_unprocessed(done):
-    done.add([*activities(2), activity("trial/production")], "new.gz")
-    report = done.json("verify", expect=1)
+def test_a_source_without_a_receipt_is_unprocessed(filtered):
+    filtered.add([*activities(2), activity("trial/production")], "new.gz")
+    report = filtered.json("verify", expect=1)
     assert (faults(report), report["unprocessed_files"]) == ({"unprocessed": 2}, 1)
 
 
-def test_a_receipt_edited_to_hide_a_loss_is_a_fault(done):
-    done.paths()[1].unlink()
+def test_a_receipt_edited_to_hide_a_loss_is_a_fault(filtered):
+    filtered.paths()[1].unlink()
     edit = {"forwarded": {"ki4g/production": 5}, "read": 6}
-    done.paths("receipts/")[0].write_text(json.dumps(done.receipt() | edit))
-    assert done.json("verify", expect=1)["wrong_receipts"] == 1
+    filtered.paths("receipts/")[0].write_text(json.dumps(filtered.receipt() | edit))
+    assert filtered.json("verify", expect=1)["wrong_receipts"] == 1
 
 
 @pytest.mark.parametrize(
@@ -137,27 +139,27 @@ def test_a_lost_quarantine_is_a_fault_that_repair_fixes(work, damage):
     assert work.quarantine() == entries
 
 
-def test_a_deleted_source_is_still_checked_by_its_receipt(done):
-    (done.sources / "a.gz").unlink()
-    assert done.json("verify")["counted_only"] == 1
-    done.paths()[0].unlink()
-    assert "the source no longer exists" in done.run("verify", "--repair", expect=1).stdout
+def test_a_deleted_source_is_still_checked_by_its_receipt(filtered):
+    (filtered.sources / "a.gz").unlink()
+    assert filtered.json("verify")["counted_only"] == 1
+    filtered.paths()[0].unlink()
+    assert "the source no longer exists" in filtered.run("verify", "--repair", expect=1).stdout
 
 
-def test_sources_and_output_can_be_moved(done):
-    done.sources = shutil.move(done.sources, done.root / "elsewhere")
-    done.out = shutil.move(done.out, done.root / "archive")
-    assert done.json("verify").items() >= {"files": 1, "delivered": 8, "counted_only": 0}.items()
+def test_sources_and_output_can_be_moved(filtered):
+    filtered.sources = shutil.move(filtered.sources, filtered.root / "elsewhere")
+    filtered.out = shutil.move(filtered.out, filtered.root / "archive")
+    assert filtered.json("verify").items() >= {"files": 1, "delivered": 8, "counted_only": 0}.items()
 
 
-def test_repair_delivers_exactly_what_is_missing(done):
-    ki4g, shimz = done.paths()
+def test_repair_delivers_exactly_what_is_missing(filtered):
+    ki4g, shimz = filtered.paths()
     write(ki4g, lines_in(ki4g)[::2])
     shimz.unlink()
-    report = done.json("verify", "--repair")
+    report = filtered.json("verify", "--repair")
     assert (report["repaired"], report["missing"]) == (5, 0)
-    assert done.ids() == ids_of(KI4G, SHIMZ)
-    assert faults(done.json("verify")) == {}
+    assert filtered.ids() == ids_of(KI4G, SHIMZ)
+    assert faults(filtered.json("verify")) == {}
 
 
 @pytest.mark.parametrize(
@@ -177,21 +179,23 @@ def test_repair_says_why_a_missing_record_must_not_be_delivered(work, reason):
     assert work.lines() == []
 
 
-def test_records_that_retention_has_removed_are_no_fault(done):
-    done.paths()[0].unlink()
-    done.paths("receipts/")[0].write_text(json.dumps(done.receipt() | {"finished": "2020-01-01T00:00:00Z"}))
-    (config := done.root / "dev.toml").write_text("[retention]\nintegrated_days = 30")
-    report = done.json("verify", "--repair", "--config", config)
+def test_records_that_retention_has_removed_are_no_fault(filtered):
+    filtered.paths()[0].unlink()
+    filtered.paths("receipts/")[0].write_text(
+        json.dumps(filtered.receipt() | {"finished": "2020-01-01T00:00:00Z"})
+    )
+    (config := filtered.root / "dev.toml").write_text("[retention]\nintegrated_days = 30")
+    report = filtered.json("verify", "--repair", "--config", config)
     assert (report["expired"], report["repaired"]) == (5, 0)
 
 
-def test_a_range_checks_only_its_own_sources(done):
-    os.utime(done.add(activities(2, resource="old"), "old.gz"), (86400, 86400))
-    done.run("filter")
-    max(done.paths(), key=lambda path: len(lines_in(path))).unlink()
-    report = done.json("verify", "--to", "1970-01-03")
+def test_a_range_checks_only_its_own_sources(filtered):
+    os.utime(filtered.add(activities(2, resource="old"), "old.gz"), (86400, 86400))
+    filtered.run("filter")
+    max(filtered.paths(), key=lambda path: len(lines_in(path))).unlink()
+    report = filtered.json("verify", "--to", "1970-01-03")
     assert (report["files"], report["delivered"], faults(report)) == (1, 2, {})
-    assert done.json("verify", "--from", "1970-01-03", expect=1)["missing"] == 5
+    assert filtered.json("verify", "--from", "1970-01-03", expect=1)["missing"] == 5
 
 
 def test_expired_quarantine_is_no_fault(work):

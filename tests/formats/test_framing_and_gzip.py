@@ -1,4 +1,7 @@
-"""Framing, gzip, and what becomes of damaged or outsized input."""
+"""Cutting gzipped files into records, and what becomes of damaged or oversize input.
+
+A "note" is the quarantine entry that stands for the unread rest of a file.
+"""
 
 import base64
 import io

@@ -13,7 +13,7 @@ from tests.support.paths import ROOT
 from tests.support.rules import EVENT, SCHEMA, as_lines, write_rules
 from tests.support.workspace import Workspace, sluice
 
-# In Rego v0, with the two functions as swarm's description spells them.
+# In Rego v0, with starts_with and ends_with spelled as swarm's description spells them.
 V0_EVENT = """package event
 
 src[choice] {
@@ -35,6 +35,8 @@ log[row] {
 
 
 class Lake(Workspace):
+    """A workspace with rules, whose output is tables."""
+
     def ingest(self, *flags, expect=0):
         return sluice(
             "ingest", self.sources, "--rules", self.root / "rules", "--out", self.out, *flags, expect=expect
@@ -268,7 +270,7 @@ def test_an_event_rule_that_names_no_schema_fails_its_source(lake):
     assert 'the schema "ap"; there are: app' in lake.ingest(expect=1).stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="the test reads /proc")
 def test_the_rego_engine_does_not_leak_memory_per_record(lake):
     script = """
 import pathlib, sys, google.protobuf.descriptor_pb2

@@ -1,4 +1,4 @@
-"""The built-in functions that regopy gets wrong: each gives OPA's answer, or refuses the record."""
+"""Sluice replaces the built-ins that regopy gets wrong. Each gives OPA's answer, or rejects the record."""
 
 import base64
 import hashlib

@@ -1,3 +1,5 @@
+"""Packing lines into Firehose records, and records into calls, within Firehose's limits."""
+
 import random
 
 from hypothesis import given

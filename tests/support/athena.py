@@ -13,6 +13,7 @@ JSON_TYPES = {
 
 
 def split_top(text):
+    """Splits at the commas that are outside angle brackets."""
     parts, depth = [""], 0
     for char in text:
         depth += (char == "<") - (char == ">")
@@ -21,7 +22,7 @@ def split_top(text):
 
 
 def assert_fits(value, kind, serde):
-    """As the SerDe reads it: every key has a column, and every value that column's type."""
+    """Every key has a column, and every value has that column's type."""
     outer, _, inner = kind.removesuffix(">").partition("<")
     if outer == "struct":
         columns = dict(column.split(":", 1) for column in split_top(inner))

@@ -1,4 +1,4 @@
-"""Our own inputs, with what s3-object-router 0.1.1, sort2file and Go made of them."""
+"""Test inputs, with the output that s3-object-router 0.1.1, sort2file and Go gave for them."""
 
 import json
 

@@ -22,6 +22,7 @@ ON_AWS = [
 on_aws = pytest.mark.parametrize("words", ON_AWS, ids=lambda words: words[0])
 
 
-def only_line(words):
+def error_line(words):
+    """Runs a command that must fail, and gives its single error line."""
     (line,) = [line for line in sluice(*words, expect=1).stderr.splitlines() if line.startswith("Error")]
     return line

@@ -1,4 +1,4 @@
-"""The synthesized stack, set up on moto, with Lambda's part played here under a clock that tests move."""
+"""The synthesized stack, set up on moto. This module plays Lambda, under a clock that tests move."""
 
 import json
 import threading
@@ -25,6 +25,8 @@ CONFIG = ROOT / "conf/dev.toml"
 
 @dataclass(eq=False)
 class Message:
+    """An SQS message, with its visibility by the test's clock."""
+
     id: str
     body: str
     handle: str
@@ -33,7 +35,10 @@ class Message:
 
 
 class Poller:
-    """An event source mapping. moto's own would delete messages without running the function."""
+    """An event source mapping, from a queue to its function.
+
+    moto's own mapping would delete messages without running the function.
+    """
 
     def __init__(self, deployment, mapping):
         self.deployment, self.mapping, self.sqs = deployment, mapping, deployment.sqs
@@ -46,7 +51,7 @@ class Poller:
         self._held = {}
 
     def messages(self):
-        """All that are not yet deleted. Their visibility follows the test's clock, not moto's."""
+        """Every message not yet deleted. Their visibility follows the test's clock, not moto's."""
         while found := self.sqs.receive_message(QueueUrl=self.url, MaxNumberOfMessages=10).get("Messages"):
             for each in found:
                 id, handle = each["MessageId"], each["ReceiptHandle"]
@@ -68,7 +73,7 @@ class Poller:
         return [message["Body"] for message in reply.get("Messages", [])]
 
     def poll(self, batch=None, run=None):
-        """One invocation. Returns the messages that it did not acknowledge."""
+        """Invokes the function once. Returns the messages that the function did not acknowledge."""
         batch, clock = batch or self.visible()[: self.mapping["BatchSize"]], self.deployment.clock
         for message in batch:
             message.receives += 1
@@ -93,7 +98,7 @@ class Poller:
         return Invocation(self.deployment, self.function, end).run(event)
 
     def wait(self):
-        """Until the next message is visible."""
+        """Moves the clock on until the next message is visible."""
         clock = self.deployment.clock
         clock.sleep(max(0, min(message.visible_at for message in self.messages()) - clock.time()) + 0.001)
 
@@ -117,6 +122,11 @@ class Poller:
 
 
 class Deployment(Output):
+    """A template's buckets, queues, stream and functions, running on moto.
+
+    `calls` logs the functions' AWS calls. Set `intercept(call, proceed)` to watch, delay or fail them.
+    """
+
     def __init__(self, template, endpoint=None):
         self.template, self.central = template, load_settings(template.config).central_bucket
         self.s3, self.sqs = (boto3.client(service, endpoint_url=endpoint) for service in ("s3", "sqs"))
@@ -136,7 +146,7 @@ class Deployment(Output):
         self.pollers = [Poller(self, each) for each in self.template.all("AWS::Lambda::EventSourceMapping")]
         self.live, self.backfill, *self.routes = self.pollers
         for poller in self.pollers:
-            for message in poller.messages():  # S3's test events.
+            for message in poller.messages():  # Discard the test events that S3 sends to a new queue.
                 poller.poll([message], run=lambda event: {"batchItemFailures": []})
 
     def upload(self, content, name="year=2026/month=03/day=09/hour=10/a.gz"):
@@ -147,7 +157,7 @@ class Deployment(Output):
         self.s3.put_object(Bucket=ENVIRONMENT, Key=WHITELIST, Body="\n".join(pairs).replace("/", ","))
 
     def settle(self):
-        """Until every queue and buffer is empty."""
+        """Runs the functions and Firehose until every queue and buffer is empty."""
         while any(poller.messages() for poller in self.pollers) or (self.firehose and self.firehose.accepted):
             for poller in self.pollers:
                 poller.drain()
@@ -156,7 +166,7 @@ class Deployment(Output):
 
     @contextmanager
     def running(self):
-        """Settles again and again, for a command that waits."""
+        """Keeps settling in a background thread, for a command that waits on the deployment."""
         done = threading.Event()
 
         def keep_settling():
@@ -193,7 +203,7 @@ class Deployment(Output):
         self._now += seconds
 
     def _connect_existing_bucket(self, notifications):
-        """Runs the CDK's own function from the template, and sets up the rules."""
+        """Runs the CDK's bucket notifications handler, and creates the template's EventBridge rules."""
         scope, events = {}, boto3.client("events")
         exec(self.template.resolved[notifications["ServiceToken"]]["Code"]["ZipFile"], scope)
         scope["submit_response"] = lambda *answer: None
@@ -216,7 +226,7 @@ class Deployment(Output):
             {
                 "QueueArn": rule["Queue"],
                 "Events": [rule["Event"]],
-                # S3 takes a filter encoded, and moto takes it plain.
+                # S3 takes a URL-encoded filter, but moto takes plain text.
                 "Filter": {
                     "Key": {
                         "FilterRules": [

@@ -1,6 +1,6 @@
-"""A Firehose that partitions, which moto's does not. It is configured by the synthesized template.
+"""A Firehose with dynamic partitioning, which moto's lacks, configured by the synthesized template.
 
-It follows AWS's documents, and has never been compared with the real service.
+The stand-in follows AWS's documents, and has never been compared with the real service.
 """
 
 import base64
@@ -23,6 +23,8 @@ BILLING_STEP = 5120
 
 
 class FirehoseStandIn:
+    """Takes the place of the Firehose client. Accepted records reach S3 when a test calls `deliver`."""
+
     def __init__(self, stream, s3, clock):
         self.name, self.s3, self.clock = stream["DeliveryStreamName"], s3, clock
         self.config = stream["ExtendedS3DestinationConfiguration"]
@@ -75,7 +77,7 @@ class FirehoseStandIn:
         return {"RecordId": uuid.uuid4().hex}
 
     def deliver(self):
-        """Ends a buffer interval: all that was accepted is written, to its partition or as an error."""
+        """Ends a buffer interval: each accepted record is written, to its partition or as an error."""
         records, self.accepted = self.accepted, []
         lines, partitions, errors = [], defaultdict(list), defaultdict(list)
         for record in records:
@@ -156,7 +158,7 @@ def run_jq(query, lines):
 
 @contextmanager
 def serving(stand_in):
-    """The stand-in on a loopback port, for a function in another process."""
+    """Serves the stand-in on a loopback port, for a function in another process."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):

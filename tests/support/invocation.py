@@ -1,4 +1,4 @@
-"""One run of the real handler, whose AWS calls are checked against its role and open to faults."""
+"""One run of the real handler. Each AWS call is checked against the role, and a test can intercept it."""
 
 from dataclasses import dataclass, field
 
@@ -16,11 +16,13 @@ _ACTIONS = {
 
 
 class Killed(BaseException):
-    """The process is gone. Nothing that it tries from now on has any effect."""
+    """Simulates the death of the function's process. Every later AWS call of that invocation fails too."""
 
 
 @dataclass
 class Call:
+    """One AWS request that a function made."""
+
     invocation: "Invocation"
     service: str
     operation: str
@@ -56,7 +58,7 @@ class Call:
 
 @dataclass
 class Invocation:
-    """It is also the Lambda context."""
+    """One run of a function, which ends at `end`. The handler gets this object as its Lambda context."""
 
     deployment: object
     function: dict
@@ -81,12 +83,14 @@ class Invocation:
             clock=deployment.clock,
         )
         reply = handler(event, self)
-        assert not self.denied, "the function's role does not allow these"
+        assert not self.denied, "the function made calls that its role does not allow"
         return reply
 
 
 @dataclass
 class _Watched:
+    """Wraps a client, so that each call is checked against the role, logged and intercepted."""
+
     invocation: Invocation
     service: str
     client: object

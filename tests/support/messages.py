@@ -23,7 +23,7 @@ SCALARS = {
     Field.CPPTYPE_BOOL: st.booleans(),
     Field.CPPTYPE_STRING: st.text(max_size=6),
 }
-# Values that have a JSON form, where most of a field's range has none.
+# Most values of these well-known fields have no JSON form, so draw only the valid values.
 VALID = {
     "Timestamp.seconds": st.integers(-62_135_596_800, 253_402_300_799),
     "Timestamp.nanos": st.sampled_from([0, 1, 1000, 10**6, 120_000_000, 999_999_999]),
@@ -44,6 +44,7 @@ def scalar(field):
 
 
 def fill(draw, message, depth):
+    """Sets random fields of `message`, using Hypothesis's `draw`."""
     name = message.DESCRIPTOR.full_name
     if name == "google.protobuf.Any":
         held = GetMessageClass(
@@ -80,6 +81,7 @@ def fill(draw, message, depth):
 
 
 def line_of(message, suffix=b""):
+    """The converted line and the record's bytes, with `suffix` appended to the serialized message."""
     message.tenant = message.landscape = "a"
     raw = message.SerializePartialToString() + suffix
     line, _ = SCHEMA.line(SCHEMA.decode(raw)[0], raw, "id", "time")

@@ -1,4 +1,4 @@
-"""Making source files, and reading what came of them, without the code under test."""
+"""Building source files and reading Sluice's output, independently of the code under test."""
 
 import base64
 import gzip
@@ -49,6 +49,7 @@ def source_file(records, framing="varint"):
 
 
 def oracle(message):
+    """The expected JSON form of a message, according to the protobuf library."""
     return json_format.MessageToDict(
         message,
         preserving_proto_field_name=True,
@@ -58,6 +59,7 @@ def oracle(message):
 
 
 def own_fields(line):
+    """A delivered line without the fields that Sluice adds."""
     return {key: value for key, value in line.items() if key not in ("_id", "_time", "_raw")}
 
 
@@ -68,7 +70,7 @@ def folder_for(pair, milliseconds=TEN_O_CLOCK):
 
 
 class Output:
-    """Views of a destination. A subclass says how to read its objects."""
+    """Reads a destination's lines, quarantine and receipts. A subclass supplies `objects`."""
 
     def objects(self, prefix):
         raise NotImplementedError

@@ -14,7 +14,7 @@ log contains row if {
 
 
 def write_rules(folder, event=EVENT, schema=SCHEMA):
-    """By default a record is its own row, with defaults for all but its data."""
+    """The default rules make one row of each record, and fill in the dataset, table and timestamp."""
     folder.mkdir(exist_ok=True)
     (folder / "event.rego").write_text(event)
     (folder / "schema.rego").write_text(schema)

@@ -1,4 +1,4 @@
-"""Lambda's runtime: a fresh Python that can import nothing but the asset and the standard library."""
+"""A stand-in for Lambda's runtime: a new Python that can import only the asset and the standard library."""
 
 import json
 import os

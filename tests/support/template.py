@@ -15,7 +15,7 @@ _ARNS = {
 
 
 def synthesize(folder, toml=None, whitelist=None, env="dev"):
-    """Every stack that a test makes is held to cdk-nag's AwsSolutions pack: a finding fails the synth."""
+    """Synthesizes a stack, which must pass cdk-nag's AwsSolutions pack. Only for tests/system/."""
     from aws_cdk import App, Validations
     from cdk_nag import AwsSolutionsChecks
 
@@ -35,6 +35,8 @@ def synthesize(folder, toml=None, whitelist=None, env="dev"):
 
 
 class Template:
+    """A template's resources by logical id: `raw` as written, and `resolved` with references filled in."""
+
     def __init__(self, path, config=None):
         self.path, self.config = path, config
         self.raw = json.loads(path.read_text())["Resources"]
@@ -64,7 +66,7 @@ class Template:
         return self.one("AWS::S3::BucketPolicy", Bucket=id)["PolicyDocument"]["Statement"]
 
     def _resolve(self, value):
-        """A resource with no ARN known here stands for itself, by its logical id."""
+        """A reference becomes an ARN if `_ARNS` has the resource's type, and the logical id otherwise."""
         match value:
             case {"Ref": id}:
                 return _PSEUDO.get(id, id)
@@ -80,7 +82,7 @@ class Template:
 
 
 def permits(statements, action, resource, context, principal=None):
-    """IAM's rule: some statement allows it, and none denies it. As in IAM, * matches a slash too."""
+    """IAM's rule: some statement allows the request, and none denies it. A * matches a slash too."""
     account = principal and principal.split(":")[4]
     context = {"aws:SecureTransport": "true", "aws:PrincipalArn": principal, **context}
 

@@ -9,12 +9,15 @@ from tests.support.records import Output, source_file
 
 
 def sluice(*words, expect=0, input=None):
+    """Runs the command line in this process, and checks that the exit code is `expect`."""
     result = CliRunner().invoke(main, list(map(str, words)), input=input, catch_exceptions=False)
     assert result.exit_code == expect, result.output
     return result
 
 
 class Workspace(Output):
+    """Sources in `in/`, output in `out/`, and a whitelist that starts with ki4g/production."""
+
     def __init__(self, root):
         self.root, self.sources, self.out = root, root / "in", root / "out"
         self.whitelist = root / "whitelist.csv"

@@ -14,23 +14,25 @@ EVERYTHING = DATA / "everything.toml"
 
 @pytest.fixture(scope="session")
 def synth(tmp_path_factory):
-    """Synthesizes conf/dev.toml, or other settings in its place."""
+    """Synthesizes conf/dev.toml, or other settings in its place. Each worker caches the templates."""
     return cache(lambda *args, **options: synthesize(tmp_path_factory.mktemp("synth"), *args, **options))
 
 
 @pytest.fixture(scope="session")
 def stacks(synth):
+    """Gives the template for a mode, "firehose" or "router"."""
     return lambda mode: synth() if mode == "firehose" else synth('mode = "router"')
 
 
 @pytest.fixture(scope="session")
 def everything(synth):
+    """The template with every account setting turned on."""
     return synth(EVERYTHING.read_text())
 
 
 @pytest.fixture(scope="session")
 def existing(synth):
-    """In router mode, on buckets that it does not make, with a topic that it does not make either."""
+    """Like `everything`, but in router mode, with buckets and an alarm topic that already exist."""
     buckets = '[buckets]\ncentral = "old-central"\nenvironment = "old-environment"\n'
     topic = '[alarms]\ntopic = "arn:aws:sns:us-east-1:123456789012:on-call"'
     return synth(f'mode = "router"\n{EVERYTHING.read_text().replace("[alarms]", buckets + topic)}')
@@ -47,4 +49,5 @@ def endpoint():
 
 @pytest.fixture
 def deployed(synth, moto):
+    """conf/dev.toml, running on moto."""
     return Deployment(synth())

@@ -4,7 +4,7 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from tests.support.commands import on_aws, only_line
+from tests.support.commands import error_line, on_aws
 
 
 @on_aws
@@ -20,6 +20,6 @@ def test_denied_access_gets_a_one_line_error(words, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
         try:
-            assert re.search(r"access denied to \w+ on s3://wap-audit-", only_line(words))
+            assert re.search(r"access denied to \w+ on s3://wap-audit-", error_line(words))
         finally:
             server.shutdown()

@@ -1,4 +1,7 @@
-"""The settings that fit the stack into an account. Policies are judged by our own reading of IAM's rules."""
+"""The settings that fit the stack into an AWS account: producers, readers, keys, retention and buckets.
+
+Policies are evaluated by tests/support/template.py, which models IAM's rules.
+"""
 
 import json
 from urllib.parse import quote_plus

@@ -1,4 +1,4 @@
-"""The Glue table over integrated/, against really delivered objects. DuckDB stands in for Athena."""
+"""The Glue table over integrated/, checked against delivered objects. DuckDB stands in for Athena."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The benchmark runs, notices wrong output and adds up. No test here looks at a time."""
+"""The benchmark runs, notices wrong output and computes the bill. No test here asserts a speed."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""The function works while it waits. Calls meet at barriers here, and bench/ does the timing."""
+"""The filter function works while it waits for AWS. The tests use barriers, and leave timing to bench/."""
 
 import threading
 from contextlib import suppress
@@ -90,7 +90,7 @@ def test_files_that_inflate_past_2_mib_are_downloaded_together_but_delivered_in_
         if call.service == "firehose":
             senders.append(threading.get_ident())
             with suppress(threading.BrokenBarrierError):
-                two_senders.wait(1)  # The first leaves room for another to cut in.
+                two_senders.wait(1)  # Gives a second file the chance to send at the same time.
         return proceed()
 
     for number, records in enumerate(files):

@@ -1,7 +1,7 @@
 """Under every fault at once, each record that is due arrives intact in its own folder, and no other does.
 
-`make soak` runs many seeds. `--first-seed N --seeds 1` runs one again, though the function's threads may
-take their turns in another order.
+`make soak` runs many seeds. `--first-seed N --seeds 1` repeats one seed, though the function's threads may
+run in another order.
 """
 
 import random
@@ -23,12 +23,15 @@ from tests.support.records import (
     own_fields,
 )
 
+# Pairs, by when they are in the whitelist.
 ALWAYS = ["ki4g/production", "shimz/production"]
 SOMETIMES = ["ki4g/staging", "new/production"]
 NEVER = ["ki4g2/production", "shimz/test"]
 
 
 class Storm:
+    """A seeded run of uploads, polls and whitelist changes, with faults in every service."""
+
     def __init__(self, deployed, seed):
         self.deployed, self.rng = deployed, random.Random(seed)
         random.seed(seed)  # The function's jitter.
@@ -36,7 +39,7 @@ class Storm:
         self.ever_listed = set(ALWAYS)
         self.rival = threading.Lock()
 
-    def rage(self):
+    def run_with_faults(self):
         rng, deployed = self.rng, self.deployed
         self.call_faults = rng.choice([0.02, 0.06, 0.15])
         deployed.intercept = self.intercept
@@ -51,7 +54,7 @@ class Storm:
             step()
             deployed.clock.sleep(rng.choice([1, 60, 2000]))
 
-    def calm(self):
+    def recover(self):
         """The faults end, and the operator does what the manual says."""
         deployed = self.deployed
         deployed.intercept = lambda call, proceed: proceed()
@@ -66,7 +69,7 @@ class Storm:
 
     def upload(self):
         rng, name = self.rng, f"year=2026/month=03/day=09/hour=10/{len(self.files)}.gz"
-        count, size = rng.choice([(30, 10), (30, 10), (120, 40_000)])  # The large ones need checkpoints.
+        count, size = rng.choice([(30, 10), (30, 10), (120, 40_000)])  # Large files need checkpoints.
         records = [
             activity(
                 rng.choice([str.lower, str.upper])(rng.choice(ALWAYS + SOMETIMES + NEVER)),
@@ -124,7 +127,7 @@ class Storm:
         raise ReadTimeoutError(endpoint_url="storm")
 
     def run_a_rival(self, invocation):
-        """A second worker gets the same event, perhaps under a new whitelist and after the claim expired."""
+        """A second worker gets the same event, perhaps under a new whitelist and after the lease expired."""
         if not self.rival.acquire(blocking=False):
             return
         poller, body = self.events[-1]
@@ -138,10 +141,10 @@ class Storm:
         self.rival.release()
 
 
-def weather(deployed, seed):
+def check_conservation(deployed, seed):
     storm = Storm(deployed, seed)
-    storm.rage()
-    storm.calm()
+    storm.run_with_faults()
+    storm.recover()
 
     sent = {}
     for records in storm.files.values():
@@ -188,7 +191,7 @@ def weather(deployed, seed):
 
 
 def test_every_record_due_arrives_and_no_other_record_does(stacks, moto, seed):
-    weather(Deployment(stacks("router" if seed % 4 == 3 else "firehose")), seed)
+    check_conservation(Deployment(stacks("router" if seed % 4 == 3 else "firehose")), seed)
 
 
 def test_the_conservation_check_fails_when_failed_entries_are_not_sent_again(deployed):
@@ -199,5 +202,5 @@ def test_the_conservation_check_fails_when_failed_entries_are_not_sent_again(dep
 
     deployed.firehose.put_record_batch = hide_failures
     with pytest.raises(AssertionError, match="lost"):
-        weather(deployed, seed=0)
+        check_conservation(deployed, seed=0)
     assert deployed.json("verify", "--grace", 0, expect=1)["missing"] > 0

@@ -1,4 +1,4 @@
-"""The [[routes]] of an environment, and switching between the two modes."""
+"""The [[routes]] of an environment: their functions, their roles and the checks at synth."""
 
 import gzip
 import json
@@ -10,14 +10,14 @@ from tests.support.deployment import CENTRAL, ENVIRONMENT, WHITELIST, Deployment
 from tests.support.workspace import sluice
 
 
-def table(name="a", source="in/", destination="out/", template="{{ .tag }}", more=""):
+def route_toml(name="a", source="in/", destination="out/", template="{{ .tag }}", more=""):
     places = f"source='{source}'\ndestination='{destination}'"
     return f"[[routes]]\nname='{name}'\n{places}\ntemplate='{template}'\n{more}\n"
 
 
-ROUTES = table(
+ROUTES = route_toml(
     "app", "raw/kind=app", "by-tag", '{{ .tag }}/{{ .at.Format "2006" }}', "time_key='at'"
-) + table(
+) + route_toml(
     "tenants",
     "by-tag/audit/",
     "s3://elsewhere/t",
@@ -85,8 +85,7 @@ def test_a_route_is_retried_dead_lettered_and_redriven_like_the_main_job(routed,
 
 
 def test_a_routes_role_has_only_its_own_prefixes(template):
-    stack = template
-    role = stack.one("AWS::Lambda::Function", FunctionName="wap-audit-lambda-route-app-dev")["Role"]
+    role = template.one("AWS::Lambda::Function", FunctionName="wap-audit-lambda-route-app-dev")["Role"]
     for key in (
         "protobuf/a",
         "integrated/a",
@@ -96,7 +95,7 @@ def test_a_routes_role_has_only_its_own_prefixes(template):
         "routes/tenants/a",
     ):
         assert not any(
-            stack.allows(role, action, f"arn:aws:s3:::{CENTRAL}/{key}")
+            template.allows(role, action, f"arn:aws:s3:::{CENTRAL}/{key}")
             for action in ("s3:GetObject", "s3:PutObject")
         )
 
@@ -104,20 +103,23 @@ def test_a_routes_role_has_only_its_own_prefixes(template):
 @pytest.mark.parametrize(
     ("toml", "message"),
     [
-        (table(destination="in/done"), "in a circle: a -> a"),
-        (table(source="data/in", destination="data"), "in a circle: a -> a"),
-        (table(source="data/in", destination="data", template="./i{{ .x }}"), "in a circle"),
-        (table(destination=f"s3://{CENTRAL}/in"), "in a circle"),
-        (table("a", "x", "y") + table("b", "y/deep", "z") + table("c", "z", "x"), "circle: (. -> ){3}.;"),
-        (table("a", "x") + table("b", "x/y"), "overlap"),
-        (table() + table(source="other"), "same name"),
-        (table(source="protobuf/sub"), "its source overlaps"),
-        (table(destination="integrated/x"), "its destination overlaps"),
-        (table(destination=f"s3://{ENVIRONMENT}/conf"), "its destination overlaps"),
-        (table(source="in*"), "source"),
-        (table(destination="out/../in"), "destination"),
-        (table(template="{{ range .x }}"), "route a: .* range is not supported"),
-        (table(more="format='protobuf'"), 'route a: the message has no field "tag"'),
+        (route_toml(destination="in/done"), "in a circle: a -> a"),
+        (route_toml(source="data/in", destination="data"), "in a circle: a -> a"),
+        (route_toml(source="data/in", destination="data", template="./i{{ .x }}"), "in a circle"),
+        (route_toml(destination=f"s3://{CENTRAL}/in"), "in a circle"),
+        (
+            route_toml("a", "x", "y") + route_toml("b", "y/deep", "z") + route_toml("c", "z", "x"),
+            "circle: (. -> ){3}.;",
+        ),
+        (route_toml("a", "x") + route_toml("b", "x/y"), "overlap"),
+        (route_toml() + route_toml(source="other"), "same name"),
+        (route_toml(source="protobuf/sub"), "its source overlaps"),
+        (route_toml(destination="integrated/x"), "its destination overlaps"),
+        (route_toml(destination=f"s3://{ENVIRONMENT}/conf"), "its destination overlaps"),
+        (route_toml(source="in*"), "source"),
+        (route_toml(destination="out/../in"), "destination"),
+        (route_toml(template="{{ range .x }}"), "route a: .* range is not supported"),
+        (route_toml(more="format='protobuf'"), 'route a: the message has no field "tag"'),
     ],
 )
 def test_synth_refuses_a_route_that_could_loop_or_is_wrong(synth, toml, message):
@@ -126,4 +128,4 @@ def test_synth_refuses_a_route_that_could_loop_or_is_wrong(synth, toml, message)
 
 
 def test_a_route_may_write_beside_its_source(synth):
-    assert synth(table(source="data/in", destination="data", template="done/{{ .x }}"))
+    assert synth(route_toml(source="data/in", destination="data", template="done/{{ .x }}"))

@@ -1,4 +1,4 @@
-"""The scheduled verification, and the reports that it leaves for auditors."""
+"""Verifying a deployed environment: the hourly verifier, its reports, and lines still in Firehose."""
 
 import json
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""The function: its events, its whitelist, and sending to Firehose."""
+"""The deployed filter function: its events, its whitelist, and sending to Firehose."""
 
 import json
 from itertools import chain, repeat
@@ -39,7 +39,7 @@ def first_then_none(*values):
     return chain(values, repeat(None)).__next__
 
 
-def forget_events(deployed):
+def discard_events(deployed):
     deployed.live.poll(run=lambda event: {"batchItemFailures": []})
 
 
@@ -61,7 +61,7 @@ def test_listed_pairs_arrive_in_their_folders(stacks, moto, mode):
 @pytest.mark.parametrize("queued", [True, False])
 def test_the_object_key_is_decoded_correctly_from_each_kind_of_event(deployed, event, queued):
     deployed.upload(RECORDS, NAME)
-    forget_events(deployed)
+    discard_events(deployed)
     (deployed.live.send if queued else deployed.live.invoke)(event(f"protobuf/{NAME}"))
     deployed.settle()
     assert deployed.ids() == ids_of(RECORDS)

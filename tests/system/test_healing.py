@@ -1,4 +1,4 @@
-"""Lines that Firehose accepts and then files under errors/."""
+"""Healing: delivering the lines that Firehose accepted and then filed under errors/."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The receipt as claim and checkpoint."""
+"""A receipt is a worker's lease on a source, and the checkpoint that the next attempt resumes from."""
 
 from itertools import count
 
@@ -12,7 +12,7 @@ RECORDS = activities(3)
 
 
 def large(count, *pairs):
-    """About 20 kB each, so that 50 fill a batch and a flush."""
+    """Records of about 20 kB each, so that 50 fill a batch and are sent to Firehose."""
     return [
         record
         for group in zip(*(activities(count, pair, resource="x" * 20_000) for pair in pairs), strict=True)
@@ -21,7 +21,7 @@ def large(count, *pairs):
 
 
 def once_at(deployed, operation, action):
-    """Runs `action` before the first such call."""
+    """Runs `action` before the function's first call of `operation`."""
 
     def intercept(call, proceed):
         if call.operation == operation:
@@ -71,13 +71,13 @@ def test_a_worker_that_loses_its_lease_stops_and_leaves_the_new_holders_receipt(
     (message,) = deployed.live.messages()
     seen = {}
 
-    def outlive_the_claim(call):
+    def outlive_the_lease(call):
         call.invocation.end += 1000
         deployed.clock.sleep(301)
         deployed.live.invoke({"Records": [{"messageId": "other", "receiptHandle": "", "body": message.body}]})
         seen.update(receipt=deployed.receipt(), calls=len(deployed.firehose.calls))
 
-    once_at(deployed, "put_record_batch", outlive_the_claim)
+    once_at(deployed, "put_record_batch", outlive_the_lease)
     assert deployed.live.poll() == [message]
     assert deployed.receipt() == seen["receipt"]
     assert len(deployed.firehose.calls) == seen["calls"] + 1

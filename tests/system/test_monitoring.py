@@ -1,4 +1,4 @@
-"""The alarms and the dashboard, held to what is really emitted, and the roles to what is really called."""
+"""Alarms and the dashboard read only metrics that exist, and roles grant only actions that are used."""
 
 import json
 import re
@@ -24,8 +24,8 @@ DOCUMENTED = {
 
 
 @pytest.fixture
-def eventful(everything, moto, capsys):
-    """A deployment in which each function has met all that it can count. Gives its metrics too."""
+def exercised(everything, moto, capsys):
+    """A deployment whose functions have met every event that they count, and the metrics they emitted."""
     deployed = Deployment(everything)
     deployed.firehose.max_partitions = 0
     deployed.upload([*activities(2), activity("new/production"), GARBAGE, activity() + b"\xf8\x07\x01"])
@@ -63,17 +63,17 @@ def metrics_read(stack):
         yield from (tuple(line[:4]) for line in widget["properties"].get("metrics", []) if len(line) >= 4)
 
 
-def test_every_metric_that_is_read_is_emitted_or_documented(eventful):
-    deployed, emitted = eventful
+def test_every_metric_that_is_read_is_emitted_or_documented(exercised):
+    deployed, emitted = exercised
     read = set(metrics_read(deployed.template))
     assert len(read) > 30
     for namespace, name, dimension, _ in read - emitted:
         assert name in DOCUMENTED.get((namespace, dimension), ()), (namespace, name, _)
 
 
-def test_the_roles_allow_each_call_and_grant_no_unused_action(eventful):
-    """That each call is allowed is asserted as it is made, in every test of the handler."""
-    deployed, _ = eventful
+def test_the_roles_allow_each_call_and_grant_no_unused_action(exercised):
+    """tests/support/invocation.py checks that each call is allowed, so only unused grants are left."""
+    deployed, _ = exercised
     roles = {call.invocation.function["Role"] for call in deployed.calls}
     assert len(roles) == 4
     granted = {
@@ -85,7 +85,7 @@ def test_the_roles_allow_each_call_and_grant_no_unused_action(eventful):
     assert granted - {call.permission[0] for call in deployed.calls} == {
         *("logs:CreateLogStream", "logs:PutLogEvents"),  # Lambda's own calls.
         *("sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"),
-        *("kms:Decrypt", "kms:GenerateDataKey"),  # S3's, on the role's behalf.
+        *("kms:Decrypt", "kms:GenerateDataKey"),  # S3 calls KMS on the role's behalf.
         "s3:AbortMultipartUpload",  # For a failed upload of over 16 MiB.
         "sqs:ChangeMessageVisibility",  # For a file that outlasts an invocation.
     }

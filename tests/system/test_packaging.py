@@ -1,4 +1,4 @@
-"""What is shipped: the Lambda asset, the wheel, and the commands in the README."""
+"""The Lambda asset and the wheel work outside the checkout."""
 
 import json
 import os
@@ -19,7 +19,7 @@ def test_an_upload_reaches_its_partitions_through_the_queue_and_the_built_asset(
     deployed = Deployment(synth(), endpoint)
     function = deployed.live.function
     shipped = deployed.template.asset(function)
-    # The same lock and package, but this machine's wheels: the shipped ones load only on arm64.
+    # The same lock and package, but this machine's wheels: the shipped wheels load only on arm64.
     asset = build_asset(tmp_path / "asset", (shipped / "schema.binpb").read_bytes(), platform=())
     ki4g, shimz = activities(700), activities(5, "shimz/production", timestamp=TEN_O_CLOCK + HOUR)
     deployed.upload([*ki4g, activity("trial/production"), GARBAGE, *shimz])

@@ -14,7 +14,7 @@ def test_lines_lost_with_the_stream_on_a_switch_to_router_mode_are_repaired(stac
     before = Deployment(stacks("firehose"))
     before.upload(buffered := activities(3), "a.gz")
     before.live.drain()
-    before.s3.delete_object(Bucket=ENVIRONMENT, Key=WHITELIST)  # For the next one to seed.
+    before.s3.delete_object(Bucket=ENVIRONMENT, Key=WHITELIST)  # The second deployment seeds it again.
     after = Deployment(stacks("router"))
     after.upload(later := activities(2, "shimz/production"), "b.gz")
     after.settle()

@@ -1,4 +1,4 @@
-"""The synthesized template, and the settings that it comes from."""
+"""The synthesized CloudFormation template."""
 
 import json
 import re
@@ -204,7 +204,7 @@ def test_two_environments_share_no_name(template, synth):
 
 def test_cfn_lint_accepts_both_modes_and_every_setting(stacks, everything, existing):
     paths = [stack.path for stack in (stacks("firehose"), stacks("router"), everything, existing)]
-    # W3005: the CDK makes a function depend on its role, which it also refers to.
+    # W3005: the CDK makes a function depend on its role, although the function already refers to the role.
     lint = [Path(sys.executable).with_name("cfn-lint"), *paths, "--ignore-checks", "W3005"]
     result = subprocess.run(lint, capture_output=True, text=True)
     assert (result.returncode, result.stdout.strip()) == (0, "")

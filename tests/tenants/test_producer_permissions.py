@@ -1,4 +1,4 @@
-"""An account that may speak only for some tenants."""
+"""A producer's account may be restricted to sending records for certain tenants."""
 
 import pytest
 

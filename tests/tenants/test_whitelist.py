@@ -1,4 +1,4 @@
-"""Reading the CSV as people save it, and changing the one in force."""
+"""Reading the whitelist's CSV file in the many forms that editors and spreadsheets save."""
 
 import pytest
 

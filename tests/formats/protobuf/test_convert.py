@@ -1,4 +1,4 @@
-"""A line equals what json_format gives, for every kind of field."""
+"""Converting a record to a JSON line gives what protobuf's json_format gives, for every kind of field."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""Bringing your own schema."""
+"""Filtering with a user's own protobuf schema, and its tenant, landscape and time fields."""
 
 import os
 import subprocess

@@ -22,7 +22,7 @@ def field(number, content):
 
 
 PAIR = field(1, b"ki4g") + field(2, b"production")
-# Each puts a message into one kind of field: singular, repeated, map, and either side of a oneof.
+# Each function puts a message into one kind of field: singular, repeated, map, and either side of a oneof.
 HOLDERS = [
     lambda inner: field(3, inner),
     lambda inner: field(4, inner),

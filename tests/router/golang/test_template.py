@@ -1,4 +1,4 @@
-"""Go's time layouts and stacks."""
+"""The subset of Go's text/template that key templates may use."""
 
 from decimal import Decimal
 
@@ -72,7 +72,7 @@ def render(text):
         ("{{ .k8s.__class__ }}{{ .k8s.keys }}", ""),
     ],
 )
-def test_a_template_renders_as_in_go(template, expected):
+def test_a_template_renders_fields_functions_and_conditions(template, expected):
     assert render(template) == expected
 
 
