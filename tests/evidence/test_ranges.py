@@ -14,8 +14,12 @@ from tests.support.workspace import sluice
 KEYS_PER_PAGE = 2
 
 
+def day_folder(time):
+    return f"{time:year=%Y/month=%m/day=%d}"
+
+
 class Central(Bucket):
-    """The range is the present moment, since moto says that every object has just arrived."""
+    """The central bucket. The range surrounds the present, since moto dates each object by its upload."""
 
     def __init__(self):
         super().__init__(CENTRAL)
@@ -27,7 +31,7 @@ class Central(Bucket):
         return key
 
     def add_dated(self, time, **fields):
-        return self.add(f"{time:year=%Y/month=%m/day=%d}/a.gz", **fields)
+        return self.add(f"{day_folder(time)}/a.gz", **fields)
 
     def verify(self, *flags, expect=0):
         """Gives the report, and every key that was listed or read to make the report."""
@@ -64,7 +68,7 @@ def central(moto):
 
 
 def add_far_sources(central, direction):
-    """Sources in ten folders that are dated from three days before the range, or after it, outwards."""
+    """Adds sources in ten folders, dated 3 to 12 days before or after the range."""
     edge, step = (central.start, -1) if direction == "before" else (central.end, 1)
     return {central.add_dated(edge + timedelta(days * step)) for days in range(3, 13)}
 
@@ -79,14 +83,9 @@ def test_the_listing_jumps_over_folders_dated_far_from_the_range(central, direct
 def test_undated_folders_and_folders_dated_within_two_days_are_listed(central):
     add_far_sources(central, "before")
     add_far_sources(central, "after")
-    near = {
-        *(
-            central.add_dated(edge + timedelta(days))
-            for edge in (central.start, central.end)
-            for days in range(-2, 3)
-        ),
-        *(central.add(f"{folder}/{number}.gz") for folder in ("app", "zone") for number in range(3)),
-    }
+    times = [central.start - timedelta(days=2), central.now, central.end + timedelta(days=2)]
+    folders = ["app", *map(day_folder, times), "zone"]  # The undated folders sort first and last.
+    near = {central.add(f"{folder}/{n}.gz") for folder in folders for n in range(KEYS_PER_PAGE + 1)}
     report, seen = central.verify(expect=1)
     assert near <= seen
     assert report["unprocessed_files"] >= len(near)
