@@ -48,3 +48,16 @@ def test_the_duckdb_query_in_the_manual_reads_local_output(tmp_path, monkeypatch
     sluice("filter", "in/protobuf", "--whitelist", "in/whitelist.csv", "--out", "out")
     query = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/tables.md").read_text(), re.DOTALL)[-1]
     assert len(duckdb.sql(query).fetchall()) == 2411
+
+
+def test_the_job_in_the_architecture_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in").mkdir()
+    Path("in/a.txt").write_text("tea is hot\n../up\ntea is green\nrice\n")
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)
+    runs = [{"__name__": __name__} for _ in range(2)]
+    for names in runs:
+        exec(example, names)
+    first, second = (names["summary"] for names in runs)
+    assert (first.tally.read, first.tally.quarantined, second.skipped) == (4, 1, 1)
+    assert sorted(path.name for path in Path("out/words").iterdir()) == ["rice", "tea"]

@@ -11,12 +11,12 @@ from tests.support.workspace import sluice
 
 
 def ingest(work, condition, table="app", expect=0):
-    """Odd records go to one day, and even records to the next."""
+    """Even records go to one day, which is written first, and odd records to the next."""
     rule = f"""package schema.app
 
 log contains {{"dataset": "logs", "table": "{table}", "timestamp": time, "data": input}} if {{
 	{condition}
-	time := 1773050400 + 86400 * (1 - input.n % 2)
+	time := 1773050400 + 86400 * (input.n % 2)
 }}
 """
     rules = write_rules(work.root / "rules", schema=rule)
@@ -46,11 +46,11 @@ def source(work):
 
 @pytest.mark.parametrize(
     ("condition", "expected"),
-    [("true", range(100)), ("input.n % 2 == 0", range(0, 100, 2)), ("input.n > 3", range(4, 100))],
+    [("true", range(100)), ("input.n % 2 == 1", range(1, 100, 2)), ("input.n > 3", range(4, 100))],
     ids=["one more record", "none in that folder", "fewer records"],
 )
 def test_the_table_holds_exactly_the_rows_that_are_reported(work, condition, expected):
-    fail_halfway(work, "input.n != 1")
+    fail_halfway(work, "input.n != 2")
     assert ingest(work, condition)["rows"] == len(expected)
     assert numbers(work) == list(expected)
     query = f"SELECT count(data.n) FROM read_json('{work.out}/tables/logs/app/year=2026/**/*.json.gz')"
@@ -59,23 +59,23 @@ def test_the_table_holds_exactly_the_rows_that_are_reported(work, condition, exp
 
 def test_the_same_holds_when_a_new_table_is_filled_from_a_finished_source(work):
     ingest(work, "true")
-    fail_halfway(work, "input.n != 1", table="v2")
+    fail_halfway(work, "input.n != 2", table="v2")
     assert ingest(work, "true", table="v2")["rows"] == 100
     assert numbers(work, "v2") == numbers(work) == list(range(100))
 
 
 def test_the_rows_of_other_sources_are_left_alone(work):
-    ingest(work, "input.n == 1")
-    work.add(b'{"n": 101} {"n": 102} {"n": 103}', "b.json")
-    fail_halfway(work, "input.n != 101")
+    ingest(work, "input.n == 0")
+    work.add(b'{"n": 100} {"n": 101} {"n": 102}', "b.json")
+    fail_halfway(work, "input.n != 102")
     ingest(work, "true")
-    assert numbers(work) == [1, 101, 102, 103]
+    assert numbers(work) == [0, 100, 101, 102]
 
 
 def test_a_table_that_the_new_rules_do_not_write_to_is_left_alone(work):
     ingest(work, "true")
     work.paths("receipts/")[0].unlink()
-    fail_halfway(work, "input.n != 1", table="v2")
+    fail_halfway(work, "input.n != 2", table="v2")
     ingest(work, "true", table="v2")
     ingest(work, "true", table="v3")
     assert numbers(work) == numbers(work, "v2") == numbers(work, "v3") == list(range(100))
