@@ -27,6 +27,12 @@ def test_verify_names_the_receipt_and_checks_the_other_sources(work, damaged, so
     assert f"{damaged} is not a receipt" in finding
 
 
+def test_another_sources_receipt_does_not_make_a_source_finished(work, damaged):
+    (other,) = set(work.paths("receipts/")) - {damaged}
+    damaged.write_bytes(other.read_bytes())
+    assert "the receipt of another source" in work.run("filter", expect=1).stderr
+
+
 def test_backfill_names_the_receipt_and_delivers_from_the_other_sources(work, damaged):
     work.allow("new/production")
     result = work.run("backfill", "--tenant", "new", expect=1)

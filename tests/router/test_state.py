@@ -72,13 +72,31 @@ def test_a_log_that_grows_and_is_rotated_has_each_record_routed_once(work, optio
         routed(work, **options)
     assert numbers(work) == [1, 2, 3, 4, 5, 6, 7]
     if "keep_original_name" in options:
-        assert set(work.objects()) == {"app.log.gz", "app-v2.log.gz", "app-v3.log.gz"}
+        assert sorted(map(len, work.objects())) == [len("app.log.gz"), 27, 27]  # Two have a source's id.
 
 
-def test_the_same_holds_in_s3(moto):
+@pytest.mark.parametrize("last", [[3, 4], [4]], ids=["grown", "rotated"])
+def test_the_index_of_names_is_made_again_from_the_receipts(work, last):
+    for content in ([1, 2], [3], last):
+        shutil.rmtree(work.root / "state/outputs/names", ignore_errors=True)
+        work.add(b"".join(map(line, content)), "app.log")
+        summary = routed(work)
+    assert (numbers(work), len(summary.warnings)) == ([1, 2, 3, 4], last == [4])
+
+
+def test_a_log_that_was_moved_away_is_not_routed_again_when_its_name_is_reused(work):
+    path = work.add(line(1), "app.log")
+    routed(work)
+    work.add(path.read_bytes(), "old/app.log")
+    path.write_bytes(line(2))
+    routed(work)
+    assert numbers(work) == [1, 2]
+
+
+def test_the_same_holds_in_s3_for_a_log_that_is_compressed_anew_each_time(moto):
     bucket = Bucket("data")
     for content in ([1], [1, 2], [3, 4, 5]):
-        bucket.put("in/app.log.gz", b"".join(gzip.compress(line(n), mtime=0) for n in content))
+        bucket.put("in/app.log.gz", gzip.compress(b"".join(map(line, content))))
         route("s3://data/in/", "s3://data/out", RouteOptions(state="s3://data/state"))
     assert sorted(record["n"] for _, record in bucket.placed("out/")) == [1, 2, 3, 4, 5]
 
@@ -110,6 +128,10 @@ def field(record, name):
     return str(record[name]).encode()
 
 
+def fields_getter(names):
+    return lambda record: b",".join(field(record, name) for name in names)
+
+
 def field_getter(name):
     return lambda record: field(record, name)
 
@@ -120,11 +142,24 @@ def field_getter(name):
         (lambda: lambda record: field(record, "n"), (lambda: lambda record: field(record, "d"))()),
         (lambda: field_getter("n"), field_getter("d")),
         (lambda: partial(field, name="n"), partial(field, name="d")),
+        (lambda: fields_getter(["n"]), fields_getter(["d"])),
     ],
-    ids=["lambda", "closure", "partial"],
+    ids=["lambda", "closure", "partial", "closure of a list"],
 )
 def test_a_function_without_a_name_of_its_own_is_known_by_what_it_does(work, make_first, second):
     work.add(line(1), "app.log")
     assert [routed(work, serializer=make_first()).skipped for _ in range(2)] == [0, 1]
     with pytest.raises(RouteFailed, match="under other options"):
         routed(work, serializer=second)
+
+
+def test_a_function_that_keeps_count_is_still_the_same_function(work):
+    count = 0
+
+    def serialize(record):
+        nonlocal count
+        count += 1
+        return b"{}"
+
+    work.add(line(1), "app.log")
+    assert [routed(work, serializer=serialize).skipped for _ in range(2)] == [0, 1]

@@ -60,8 +60,6 @@ class Job:
     root: Store  # Holds the job's receipts/.
     quarantine: Callable[[Source], Quarantine] | None = None  # By default, quarantine/ in the root.
     accepts: Callable[[Source], object] = lambda source: True
-    # Given a receipt's source, whether a local file elsewhere with its name and bytes is that same source.
-    is_same_source: Callable[[Source], bool] | None = None  # By default, it always is.
     producer_permissions: ProducerPermissions = UNRESTRICTED
     buffer_seconds: int = 0  # How long the sink may hold lines after it has accepted them.
     spec: object = None  # What the job was built from, if another process can build it again.

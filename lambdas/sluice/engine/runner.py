@@ -5,22 +5,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
-from msgspec import structs
-
 from sluice.core.clock import NO_DEADLINE, Clock, Deadline, OutOfTime
 from sluice.core.concurrency import read_ahead
 from sluice.core.counts import Tally
 from sluice.core.errors import SluiceError
 from sluice.core.layout import quarantine_folder
-from sluice.core.records import PlacedBatch
+from sluice.core.records import Batch, PlacedBatch
 from sluice.engine.job import Attempt, Job, Outcome
 from sluice.formats.framing import batches, rest_of_file
-from sluice.formats.inflate import inflate
+from sluice.formats.inflate import Content, inflate
 from sluice.sinks import Sink
 from sluice.sinks.quarantine import Quarantine
 from sluice.state.leases import Busy, Lease, LeasePolicy
 from sluice.state.receipts import Receipt, Receipts
-from sluice.storage import Source, Storage, is_s3
+from sluice.storage import Source, Storage
 from sluice.tenants.whitelist import Whitelist
 
 MAX_QUARANTINED = 1_000_000  # For one source. A few kilobytes of gzip can hold a billion empty records.
@@ -57,7 +55,6 @@ class Runner:
         """Returns only when the source is finished. A `late` attempt is one that starts with little time."""
         if not (source.size and self.job.accepts(source)):
             return Outcome("ignored")
-        source = self.told_apart(source)
         lease = Lease.take(self.receipts, self.clock, self.policy, self._blank_receipt(source, whitelist))
         if isinstance(lease, Receipt):
             return self._rerun(source.as_first_read(lease.source), lease)
@@ -88,37 +85,35 @@ class Runner:
             self.receipts.put(receipt, earlier and earlier.tag)
         return receipts
 
-    def told_apart(self, source: Source) -> Source:
-        """Gives a local file an id of its own, if its usual id has gone to another file with equal bytes."""
-        is_same = self.job.is_same_source
-        if is_same and not is_s3(source.url) and (stored := self.receipts.get(source.id)):
-            first = stored.receipt.source
-            return structs.replace(source, by_path=first.url != source.url and not is_same(first))
-        return source
-
     def is_done(self, source: Source) -> bool:
         """Whether the source was finished under this job's present settings."""
         stored = self.receipts.get(source.id)
-        return bool(stored and stored.receipt.finished and stored.receipt.settings == self.job.fingerprint)
+        return bool(
+            stored and stored.receipt.finished and stored.receipt.settings.matches(self.job.fingerprint)
+        )
 
     def read(
         self,
         source: Source,
         pairs: Set[str] = frozenset(),
         keep: Callable[[int], bool] | None = None,
-        turn: ExitStack | None = None,
+        lock_until: ExitStack | None = None,
     ) -> Iterator[PlacedBatch]:
         """Places the source's records, or those whose position `keep` accepts, and stores nothing.
 
-        Given a `turn`, a large source takes the lock for large sources, and holds it until `turn` is closed.
+        Given `lock_until`, a large source holds the lock for large sources until that stack is closed.
         """
         with self.storage.open(source) as file:
             content = inflate(file)
-            if turn and content.size > _LARGE_BYTES:
-                turn.enter_context(self.large_source_lock)
-            for batch in batches(enumerate(self.job.format(content))):
+            if lock_until and content.size > _LARGE_BYTES:
+                lock_until.enter_context(self.large_source_lock)
+            for batch in _batches(self.job, content):
                 self.deadline.check()
-                yield self.job.routing(batch.only(keep) if keep else batch, source, pairs)
+                batch = batch.only(keep) if keep else batch
+                placed = self.job.routing(batch, source, pairs)
+                if placed.tally.read + len(placed.rejects) != len(batch.records) + len(batch.rejects):
+                    raise SluiceError(f"the job {self.job.kind} did not account for every record")
+                yield placed
 
     def write(
         self, source: Source, stream: Iterable[PlacedBatch], receipt: Receipt | None = None
@@ -142,9 +137,9 @@ class Runner:
 
     def _run_leased(self, source: Source, lease: Lease) -> Outcome:
         receipt, start, quarantine = lease.receipt, lease.receipt.read, self.quarantine_for(source)
-        with ExitStack() as turn:
+        with ExitStack() as until_stored:
             keep = (lambda position: position >= start) if start else None
-            stream = self.read(source, set(receipt.pinned), keep, turn)
+            stream = self.read(source, set(receipt.pinned), keep, until_stored)
             if self.job.buffer_seconds:  # Firehose is called for every batch, so convert the next meanwhile.
                 stream = read_ahead(stream, lambda placed: placed.batch.size, _READ_AHEAD_BYTES)
             for stored in _write(stream, self.sink_for(source, receipt), quarantine, receipt.quarantined):
@@ -156,7 +151,9 @@ class Runner:
             return rerun(self, source, receipt)
         has_other_settings = not receipt.settings.matches(self.job.fingerprint)
         if has_other_settings and rerun == "refuse":
-            raise SluiceError("it was read under other options; give these a state folder of their own")
+            raise SluiceError(
+                "it was read under other options; give these a state folder and a destination of their own"
+            )
         if has_other_settings and rerun == "replace":
             return Outcome("done", self.run_together([source])[0])
         return Outcome("skipped", receipt, has_other_settings)
@@ -170,6 +167,16 @@ class Runner:
             pinned=tuple(sorted(whitelist.pairs)) if whitelist else (),
             buffer_seconds=self.job.buffer_seconds,
         )
+
+
+def _batches(job: Job, content: Content) -> Iterator[Batch]:
+    """The source's batches. Damaged content ends in a quarantine note, even if the format gave none."""
+    batch = Batch()
+    for batch in batches(enumerate(job.format(content))):
+        yield batch
+    if content.damage and not any(reject.kind == "rest" for reject in batch.rejects.values()):
+        end = max([*batch.records, *batch.rejects], default=-1) + 1
+        yield Batch(rejects={end: rest_of_file(content.damage)})
 
 
 def up_to_quarantine_limit(stream: Iterable[PlacedBatch], quarantined: int = 0) -> Iterator[PlacedBatch]:

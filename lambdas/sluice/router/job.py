@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from sluice.config import RouteSettings, Settings
 from sluice.core import layout
@@ -47,11 +46,6 @@ def plan_of(route: RouteSettings, messages: Messages, state: str | None = None) 
         raise SluiceError(f"route {route.name}: {error}") from None
 
 
-def has_moved(source: Source) -> bool:
-    """While a local file is still there, an equal file elsewhere is a second source."""
-    return not Path(source.url).exists()
-
-
 @build_job.register
 def _route_job(spec: RouteSpec, storage: Storage) -> Job:
     options, dest = spec.plan.options, storage.folder(spec.dest)
@@ -68,5 +62,4 @@ def _route_job(spec: RouteSpec, storage: Storage) -> Job:
         fingerprint=routing.settings,
         root=storage.folder(options.state) if options.state and not options.no_put else ScratchStore(),
         quarantine=outputs.quarantine_for,
-        is_same_source=lambda first: not options.source_key and has_moved(first),
     )

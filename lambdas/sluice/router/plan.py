@@ -81,7 +81,7 @@ class RoutePlan:
 
         lines = digest([self._settings, dest.url()])
         options = self.options
-        functions = [options.deserializer, options.serializer, options.batch_serializer, options.key_naming]
+        functions = [options.deserializer, options.serializer, options.batch_serializer]
         settings = Fingerprint(options.parser, digest([self.pair_fields]), lines, functions_digest(functions))
         encode = self._encode if options.rewrites else None
         return KeyRouting(self._reader, place, settings, encode, self._pair if self.pair_fields else None)

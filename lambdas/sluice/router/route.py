@@ -12,14 +12,15 @@ from sluice.engine.job import build_job
 from sluice.engine.runner import Runner
 from sluice.engine.summary import Summary, result_or_error
 from sluice.formats.protobuf.messages import Messages
+from sluice.router.identity import Identities, label
 from sluice.router.job import RouteSpec
 from sluice.router.options import RouteOptions
 from sluice.router.outputs import ROUTED_FROM, original_name, with_suffix
 from sluice.router.plan import RoutePlan
 from sluice.sinks.files import Written
 from sluice.state.outputs import take_output
-from sluice.state.rotation import Generations
 from sluice.storage import NotFound, Source, Storage, is_s3, url_of
+from sluice.storage.scratch import ScratchStore
 
 
 class Router:
@@ -38,7 +39,11 @@ class Router:
         self._plan, self._on_written = RoutePlan(options, messages), on_written
         spec = RouteSpec(self._plan, dest, self._base_name, self._reserve, self._count)
         self._runner = Runner(build_job(spec, storage), storage)
-        self._generations = Generations(storage, self._runner.job.root)
+        self._identities = None
+        if options.state:
+            state = storage.folder(options.state)
+            state = ScratchStore(state) if options.no_put else state
+            self._identities = Identities(storage, state, path_matters=bool(options.source_key))
         self._spellings: dict[str, str] = {}  # By each source's URL.
         self._written: set[str] = set()
 
@@ -66,7 +71,12 @@ class Router:
     def route(self, source: Source, spelled: str) -> None:
         """Routes one source. `spelled` is the form of its URL that its objects are named after."""
         self._spellings[source.url] = spelled
+        source = self._identities.resolve(source) if self._identities and source.size else source
         outcome = self._runner.run(source)
+        if outcome.status == "done" and source.suffix == f"-{source.id}":
+            self.summary.warnings.append(
+                f"{source.url} no longer starts as it did, so its earlier output is kept beside the new"
+            )
         if (stopped_at := outcome.tally.stopped_at) is not None and outcome.status == "skipped":
             raise SluiceError(f"an earlier run could read it only up to record {stopped_at + 1}")
         self.summary.add(source, outcome)
@@ -108,10 +118,8 @@ class Router:
         return ROUTED_FROM in map(str.lower, self._storage.metadata(source))
 
     def _base_name(self, source: Source) -> str:
-        """If other files have had this URL, a number keeps this file's output apart from theirs."""
         name = original_name(self._spellings[source.url], keep=self._options.keep_original_name)
-        generation = self._generations.of(source)
-        return name if generation == 1 else with_suffix(name, f"-v{generation}")
+        return with_suffix(name, source.suffix)
 
     def _reserve(self, source: Source, url: str) -> None:
         if url in self._spellings:
@@ -121,7 +129,7 @@ class Router:
                 raise SluiceError(
                     "two outputs would have the same key, and one would be lost; name them apart"
                 )
-            made_from = {self._generations.label(source)}
+            made_from = {label(source)}
             take_output(self._runner.job.root, url, made_from, made_from)
             self._written.add(url)
 

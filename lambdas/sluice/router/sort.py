@@ -8,11 +8,11 @@ from sluice.core.errors import SluiceError
 from sluice.engine.discovery import Selection, find_sources
 from sluice.engine.job import build_job
 from sluice.engine.runner import Runner
+from sluice.router.identity import Identities, label
 from sluice.router.sort_job import SortSpec
 from sluice.router.sort_task import KeyPattern, SortTask
 from sluice.sinks.files import Written
 from sluice.state.outputs import take_output
-from sluice.state.rotation import Generations
 from sluice.storage import NotFound, Source, Storage
 
 
@@ -48,13 +48,15 @@ class Sorter:
     def run(self) -> Sorted:
         try:
             found = find_sources(self._storage, Selection((self._task.source,), recursive=False))
-            sources = [self._runner.told_apart(source.unversioned()) for source in found]
+            sources = [source.unversioned() for source in found]
         except NotFound:
             raise NotFound(f"path '{self._task.source}' not found") from None
         self._source_urls = {source.url for source in sources}
-        groups, generations = self._groups(sources), Generations(self._storage, self._runner.job.root)
+        if self._has_state:
+            sources = list(map(Identities(self._storage, self._runner.job.root).resolve, sources))
+        groups = self._groups(sources)
         for group in filter(None, groups):
-            self._labels = {source.url: generations.label(source) for source in group}
+            self._labels = {source.url: label(source) for source in group}
             self._being_read = set(self._labels.values())
             self._result.bad += sum(receipt.quarantined for receipt in self._runner.run_together(group))
         self._result.skipped = len(sources) - sum(map(len, groups))

@@ -11,7 +11,6 @@ from sluice.core.records import BadRecord, Record, Reject
 from sluice.engine.job import Job, build_job
 from sluice.formats import readers
 from sluice.router.golang.time_parser import TimeParser
-from sluice.router.job import has_moved
 from sluice.router.routing import KeyRouting, check_key, clean_folder
 from sluice.router.sort_task import SortTask
 from sluice.sinks.files import FileSink, Written
@@ -92,5 +91,4 @@ def _sort_job(spec: SortSpec, storage: Storage) -> Job:
         fingerprint=fingerprint,
         root=storage.folder(spec.state) if spec.state else ScratchStore(),
         quarantine=lambda source: _FailingQuarantine(source, kept, task),
-        is_same_source=has_moved,
     )

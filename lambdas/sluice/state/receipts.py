@@ -1,6 +1,5 @@
 """The stored record of what became of each source. docs/formats.md describes every key."""
 
-from datetime import datetime
 from typing import NamedTuple, get_args
 
 import msgspec
@@ -12,6 +11,7 @@ from sluice.core.errors import SluiceError, quoted
 from sluice.core.fingerprint import Fingerprint
 from sluice.core.layout import QUARANTINE, receipt_key
 from sluice.storage import Conflict, NotFound, Source, Store
+from sluice.storage.base import Time
 
 FORMAT = 1
 
@@ -26,7 +26,7 @@ class LeaseHolder(Struct, frozen=True, omit_defaults=True):
     """The worker that holds a lease. Its token gives each attempt's receipt an ETag of its own."""
 
     token: str
-    until: datetime
+    until: Time
     host: str | None = None
     pid: int | None = None
 
@@ -35,7 +35,7 @@ class LaterWrite(Struct, frozen=True):
     """The `lines` digest that a pair's lines were made under, and when the last of them was written."""
 
     lines: str
-    at: datetime
+    at: Time
 
 
 class Receipt(Tally, kw_only=True):
@@ -47,7 +47,7 @@ class Receipt(Tally, kw_only=True):
     settings: Fingerprint
     whitelist: str = ""  # The version that the first attempt read. Empty for a job without a whitelist.
     buffer_seconds: int = 0  # How long Firehose may hold the lines; 0 if they were written directly.
-    finished: datetime | None = None
+    finished: Time | None = None
 
     # Only leases.py changes these.
     holder: LeaseHolder | None = None
@@ -102,6 +102,8 @@ class Receipts:
             raise SluiceError(
                 f"{url} is not a receipt ({error}); restore it, or delete it to have its source read again"
             ) from None
+        if receipt.source.id != source_id:
+            raise SluiceError(f"{url} is the receipt of another source; restore it, or delete it")
         receipt.job = receipt.job or _job_of_release_0_1(receipt) or self._job
         if self._job not in ("", receipt.job) and {self._job, receipt.job} != _MAIN_JOBS:
             raise OtherJob(

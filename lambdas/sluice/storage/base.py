@@ -5,9 +5,9 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Annotated, Any, NamedTuple, Protocol
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from sluice.core.errors import SluiceError
@@ -16,6 +16,7 @@ from sluice.core.layout import SOURCE_DAY
 S3_SCHEME = "s3://"
 SOURCE_ID = re.compile(r"(?:[0-9]{8})?[a-z2-7]{16}")
 
+Time = Annotated[datetime, Meta(tz=True)]  # A stored time without an offset is refused.
 Headers = Mapping[str, Any]  # Further arguments of S3's PutObject. A local folder has no use for them.
 
 
@@ -34,9 +35,10 @@ class Source(Struct, frozen=True, kw_only=True):
     etag: str  # Of a local file, the SHA-256 of its bytes.
     version: str | None = None
     size: int
-    arrived: datetime
+    arrived: Time
     speaks_for: tuple[str, ...] | None = None  # The only tenants whose records its producer may send.
     by_path: bool = False  # For a local file whose name and bytes are those of another source.
+    suffix: str = ""  # For a router's outputs, if a different file has had this URL before.
 
     @property
     def id(self) -> str:
