@@ -34,10 +34,10 @@ def test_a_first_attempt_that_wrote_nothing_does_not_keep_the_lines_from_being_c
     assert work.json("verify", *OTHER_SETTINGS, expect=1)["altered"] == 1
 
 
-def test_lines_that_the_first_attempt_left_are_no_fault_but_are_said_to_be_unchecked(work):
-    fail_at(work, "integrated/tenant=shimz")
-    (left,) = work.paths()
-    left.rename(left.with_name("as-firehose-would-name-it.json.gz"))
+def test_an_altered_copy_is_a_fault_even_beside_the_true_line(work):
+    fail_at(work, "integrated")
     work.run("filter", *OTHER_SETTINGS)
-    report = work.json("verify", *OTHER_SETTINGS)
-    assert (report["delivered"], report["duplicated"], report["counted_only"]) == (5, 3, 1)
+    path = work.paths()[0]
+    forged = gzip.decompress(path.read_bytes()).replace(b"production-1", b"forged")
+    path.with_name("more.json.gz").write_bytes(gzip.compress(forged))
+    assert work.json("verify", *OTHER_SETTINGS, expect=1)["altered"] == 1

@@ -127,5 +127,13 @@ def _warn(old: str, new: str, stacklevel: int) -> None:
     warnings.warn(f"{old} is deprecated; {way_out}".replace(":", "."), DeprecationWarning, stacklevel)
 
 
+def _old_submodule(name: str) -> ModuleType:
+    """Importing one module used to make others attributes of the package, such as `sluice.errors`."""
+    if f"sluice.{name}" not in _NAMES:
+        raise AttributeError(f"module 'sluice' has no attribute {name!r}")
+    return import_module(f"sluice.{name}")
+
+
 def install() -> None:
+    vars(sys.modules["sluice"])["__getattr__"] = _old_submodule
     sys.meta_path.insert(0, OldPathFinder())

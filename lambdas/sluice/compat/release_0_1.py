@@ -74,7 +74,8 @@ class Pipeline:
         schema: Any = getattr(routing, "schema", SimpleNamespace(fingerprint=None))
         job = build_job(FilterSpec(schema, self.dest.url(), self.speakers, self.stream), self.storage)
         if type(routing) is not TenantRouting or outlets:
-            job = replace(job, kind="", format=routing.frames, routing=routing.route, spec=None)
+            kind = "filter" if isinstance(routing, TenantRouting) else ""
+            job = replace(job, kind=kind, format=routing.frames, routing=routing.route, spec=None)
         if outlets:
             job = replace(job, sink=lambda each: outlets(each.source)[0], quarantine=lambda s: outlets(s)[1])
         job = replace(job, fingerprint=routing.settings, root=self.dest)

@@ -73,7 +73,7 @@ class SourceCheck:
             self.report.of(pair).due = count
             if short := count - self.report.of(pair).delivered:
                 shortfall.of_count(pair, short, why_not_compared)
-        self.report.counted_only |= int(bool(counted) or not reads_source)
+        self.report.counted_only = int(bool(counted) or not reads_source)
 
     def _due(self, pairs: Set[str]) -> Iterator[_Due]:
         """Makes those pairs' lines again, and checks the receipt's counts on the way."""
@@ -101,10 +101,7 @@ class SourceCheck:
         faulty = [copy for copy in copies if (_folder_of(copy), copy.digest) != (due.folder, due.digest)]
         intact = len(copies) - len(faulty)
         for copy in faulty:
-            if intact and self.receipt.earlier_settings and _could_be_an_earlier_copy(copy, due):
-                counts.duplicated += 1
-                self.report.counted_only = 1
-            elif _folder_of(copy) != due.folder:
+            if _folder_of(copy) != due.folder:
                 note_misplaced(self.report, self.source.id, copy, due.partition.pair)
             else:
                 counts.altered += 1
@@ -155,11 +152,6 @@ def note_misplaced(report: Report, source_id: str, copy: FoundLine, owner: str |
     owner = owner or copy.own_pair or _folder_pair(copy)
     report.of(owner).misplaced += 1
     report.note(f"{line_id(source_id, copy.position)}, of {owner}, does not belong in {copy.key}")
-
-
-def _could_be_an_earlier_copy(copy: FoundLine, due: _Due) -> bool:
-    """An attempt under other settings may have given the record another line or hour, but no other pair."""
-    return _folder_pair(copy) == due.partition.pair and not copy.strays
 
 
 def _folder_of(copy: FoundLine) -> str:

@@ -49,7 +49,7 @@ class QueueHandler:
                 case {"Records": [{"receiptHandle": _}, *_]}:
                     invocation = _Invocation(self, context, MAX_ATTEMPTS)
                     if self.is_thread_safe:
-                        invocation.run_together(_small_and_new(list(map(SQSRecord, event["Records"]))))
+                        invocation.start_at_once(_small_and_new(list(map(SQSRecord, event["Records"]))))
                     processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
                     return dict(process_partial_response(event, invocation.handle_message, processor))
                 case _:
@@ -78,7 +78,7 @@ class _Invocation:
             self.must_wait = True
             self.telemetry.failed("WhitelistUnreadable", error)
 
-    def run_together(self, items: list[WorkItem]) -> None:
+    def start_at_once(self, items: list[WorkItem]) -> None:
         """Runs the items at once. Each outcome is picked up later, when its message is handled."""
         if len(items) > 1:
             with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:

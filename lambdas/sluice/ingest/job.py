@@ -65,7 +65,7 @@ def _ingest_job(spec: IngestSpec, storage: Storage) -> Job:
             return RowCounter(spec.destinations)
         if receipt and receipt.finished:  # This pass writes only to tables that the receipt does not count.
             return ReplacingSink(listings, source_id, start=0)
-        if receipt and receipt.earlier_settings:  # A function outlives any listing, so list afresh.
+        if receipt and (receipt.earlier_settings or receipt.stalls > 1):  # An attempt failed; list afresh.
             return ReplacingSink(TableListings(catalog.store), source_id, start=receipt.read)
         return ObjectSink(catalog.store, source_id)
 

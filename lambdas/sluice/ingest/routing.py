@@ -34,7 +34,7 @@ class RuleRouting:
     catalog: Catalog
     place_of: Callable[[Source], tuple[str, str]]  # A source's bucket and name, for event rules.
     already_loaded: Set[str] = frozenset()  # Tables whose rows are left out.
-    missed_them: Mapping[int, str] = field(default_factory=dict)  # Positions they never got, and why.
+    missed_them: Mapping[int, str] = field(default_factory=dict)  # Records that were quarantined then.
 
     @property
     def settings(self) -> Fingerprint:
