@@ -23,6 +23,7 @@ from google.protobuf.internal.type_checkers import ToShortestFloat
 from msgspec import UNSET, defstruct
 
 from sluice.core.times import rfc3339
+from sluice.formats.protobuf.ordering import with_sorted_maps
 
 GOOGLE = "google.protobuf."
 TIMESTAMP = "google.protobuf.Timestamp"
@@ -76,12 +77,7 @@ class _CodeWriter:
         self.pending: dict[str, Descriptor] = {}
         self.functions: dict[str, str] = {}
         self.scope: dict[str, Any] = {
-            "message_to_dict": partial(
-                json_format.MessageToDict,
-                preserving_proto_field_name=True,
-                always_print_fields_with_no_presence=True,
-                descriptor_pool=root.file.pool,
-            ),
+            "message_to_dict": partial(_message_to_dict, root.file.pool),
             "timestamp": _timestamp,
             "double": _double,
             "single": _single,
@@ -156,6 +152,16 @@ def _needs_json_format(message: Descriptor) -> bool:
     if message.full_name.startswith(GOOGLE) or message.extension_ranges:
         return True
     return any(is_shadowed(each) or (each.enum_type and has_json_names(each.enum_type)) for each in fields)
+
+
+def _message_to_dict(pool: Any, message: Any) -> Any:
+    fields = json_format.MessageToDict(
+        message,
+        preserving_proto_field_name=True,
+        always_print_fields_with_no_presence=True,
+        descriptor_pool=pool,
+    )
+    return with_sorted_maps(fields, message.DESCRIPTOR)
 
 
 def _timestamp(message: Any) -> Any:
