@@ -21,6 +21,13 @@ from sluice.core.layout import ERRORS, INTEGRATED, QUARANTINE, RECEIPTS, REPORTS
 _OWN_ACCOUNT = "${aws:PrincipalAccount}"  # IAM fills it in, so one statement serves every producer.
 _MAX_POLICY_SIZE = 20_000  # S3 allows 20 KB. Our measure counts spaces and CDK tokens, so it errs high.
 _DENY = iam.Effect.DENY
+_DELIVERY = (
+    INTEGRATED,
+    QUARANTINE,
+    RECEIPTS,
+    layout.SCHEMAS,
+    layout.CHANGES,
+)  # What delivering a source writes.
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,13 @@ class Grants:
 
     def to_filter(self, worker: QueueFunction, stream: IntegratedStream | None) -> None:
         """The filter may add to what is delivered, but may not read or delete it."""
-        writes = self.central.objects(INTEGRATED, QUARANTINE, RECEIPTS)
+        writes = self.central.objects(*_DELIVERY)
         self._allow_queue_work(worker, [SOURCES, ERRORS, RECEIPTS], writes)
         if stream:
             _allow(worker.role, ["firehose:PutRecordBatch"], [stream.arn])
 
     def to_backfill(self, worker: QueueFunction) -> None:
-        writes = self.central.objects(INTEGRATED, QUARANTINE, RECEIPTS)
+        writes = self.central.objects(*_DELIVERY)
         self._allow_queue_work(worker, [SOURCES, QUARANTINE, RECEIPTS], writes)
 
     def to_verifier(self, verifier: Function) -> None:

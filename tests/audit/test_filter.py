@@ -32,7 +32,7 @@ def test_the_receipt_accounts_for_every_record(work):
     work.add([*activities(2), activity("trial/production"), b""])
     work.run("filter", expect=3)
     receipt = work.receipt()
-    assert receipt.items() >= {"format": 1, "read": 4, "quarantined": 1, "hours": ["2026-03-09T10"]}.items()
+    assert receipt.items() >= {"format": 2, "read": 4, "quarantined": 1, "hours": ["2026-03-09T10"]}.items()
     assert (receipt["forwarded"], receipt["dropped"]) == ({"ki4g/production": 2}, {"trial/production": 1})
     assert receipt["whitelist"] in sluice("whitelist", "show", "--whitelist", work.whitelist).stderr
 
@@ -116,7 +116,7 @@ def test_a_run_that_fails_part_way_resumes_at_its_last_chunk(work):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("{", "is not a receipt"), ('{"format": 2}', "upgrade Sluice")]
+    ("text", "message"), [("{", "is not a receipt"), ('{"format": 3}', "upgrade Sluice")]
 )
 def test_an_unreadable_receipt_fails_only_its_own_file(work, text, message):
     work.add(activities(1))

@@ -106,5 +106,5 @@ def test_receipts_and_lines_from_other_days_are_neither_listed_nor_read(central)
     central.add_dated(central.now)
     sluice("filter", "--config", CONFIG)
     report, seen = central.verify()
-    assert {key.partition("/")[0] for key in old} == {"integrated", "receipts"}
+    assert {key.partition("/")[0] for key in old} >= {"integrated", "receipts"}
     assert (report["delivered"], seen & old) == (1, set())

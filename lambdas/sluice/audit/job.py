@@ -1,6 +1,7 @@
 """The two jobs that write to tenants' folders: filtering sources, and healing Firehose's error objects."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from sluice.sinks import Sink
 from sluice.sinks.firehose import FirehoseSink, Stream
 from sluice.sinks.objects import ObjectSink
 from sluice.state.receipts import Receipts
+from sluice.state.schemas import store_schema
 from sluice.storage import Storage
 from sluice.tenants.producers import UNRESTRICTED, ProducerPermissions
 
@@ -39,8 +41,10 @@ class HealSpec:
 @build_job.register
 def _filter_job(spec: FilterSpec, storage: Storage) -> Job:
     root, stream = storage.folder(spec.root), spec.stream
+    store_schema_once = cache(partial(store_schema, root, spec.schema))
 
     def sink(attempt: Attempt) -> Sink:
+        store_schema_once()  # Before any line that is made with it.
         objects = ObjectSink(root, attempt.source.id)
         return FirehoseSink(stream, objects, attempt.deadline, attempt.clock) if stream else objects
 
@@ -53,6 +57,7 @@ def _filter_job(spec: FilterSpec, storage: Storage) -> Job:
         root=root,
         producer_permissions=spec.producer_permissions,
         buffer_seconds=stream.buffer_seconds if stream else 0,
+        keeps_digests=True,
         spec=None if stream else spec,
     )
 

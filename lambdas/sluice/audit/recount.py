@@ -45,7 +45,9 @@ def _second_pass(
     """Reads all but the quarantined records. Those of already forwarded pairs go into `forwarded_before`."""
     # Under the same settings, what was quarantined is rejected again, so its entries are not needed.
     keys = [] if receipt.settings == runner.job.fingerprint else receipt.quarantine
-    quarantined = {entry.position for entry in read_quarantine(runner.job.root, keys)}
+    quarantined = {
+        entry.position for entry in read_quarantine(runner.job.root, keys, receipt.quarantine_digests)
+    }
     end = float("inf") if receipt.stopped_at is None else receipt.stopped_at
     for placed in runner.read(source, wanted, lambda at: at < end and at not in quarantined):
         for pair in receipt.forwarded.keys() & placed.tally.dropped.keys():

@@ -85,7 +85,7 @@ def _retry(runner: Runner, source: Source, listed: Set[str], receipt: Receipt) -
         _refuse_worse_framing(runner, source, receipt)
         forget_dropped(receipt)
         stream = runner.read(source, listed)
-    retried = runner.write_all(source, stream)
+    retried = runner.write_all(source, stream, receipt)
     add_redrive(receipt, retried, runner.job.fingerprint, runner.clock.now())
     return retried
 
@@ -102,7 +102,7 @@ def _refuse_worse_framing(runner: Runner, source: Source, receipt: Receipt) -> N
 
 def _placed_again(runner: Runner, source: Source, receipt: Receipt, pairs: Set[str]) -> Iterator[PlacedBatch]:
     """Reads the records from the quarantine. The source is needed only if it was not read to its end."""
-    entries = read_quarantine(runner.job.root, receipt.quarantine)
+    entries = read_quarantine(runner.job.root, receipt.quarantine, receipt.quarantine_digests)
     if (end := receipt.stopped_at) is not None:
         positions = {entry.position for entry in entries}
         return runner.read(source, pairs, lambda position: position >= end or position in positions)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
 from msgspec import structs
@@ -15,6 +14,7 @@ from sluice.audit import redrive
 from sluice.audit.healing import HealingRouting
 from sluice.audit.job import FilterSpec, HealSpec
 from sluice.audit.routing import TenantRouting
+from sluice.config import SchemaSettings
 from sluice.core.clock import NO_DEADLINE, Clock, Deadline
 from sluice.engine.discovery import Selection, find_sources
 from sluice.engine.job import Job, build_job
@@ -22,6 +22,7 @@ from sluice.engine.runner import Runner
 from sluice.engine.summary import Summary
 from sluice.formats import framing
 from sluice.formats.firehose_errors import failed_lines
+from sluice.formats.protobuf.compiler import load_schema
 from sluice.handlers.dispatch import Dispatcher
 from sluice.ingest.job import IngestSpec, ingest_sources
 from sluice.router.job import RouteSpec
@@ -71,11 +72,12 @@ class Pipeline:
     @cached_property
     def _runner(self) -> Runner:
         routing, outlets = self.routing, self.outlets
-        schema: Any = getattr(routing, "schema", SimpleNamespace(fingerprint=None))
+        schema: Any = getattr(routing, "schema", None) or load_schema(SchemaSettings())  # The job needs one.
         job = build_job(FilterSpec(schema, self.dest.url(), self.speakers, self.stream), self.storage)
         if type(routing) is not TenantRouting or outlets:
             kind = "filter" if isinstance(routing, TenantRouting) else ""
             job = replace(job, kind=kind, format=routing.frames, routing=routing.route, spec=None)
+            job = replace(job, keeps_digests=bool(kind and not outlets))
         if outlets:
             job = replace(job, sink=lambda each: outlets(each.source)[0], quarantine=lambda s: outlets(s)[1])
         job = replace(job, fingerprint=routing.settings, root=self.dest)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from sluice.core.digests import Digests
+
 # Producers decide how many unlisted pairs there are, so only the first ones seen are named.
 MAX_DROPPED_PAIRS = 500
 ANY_PAIR = "*"  # A job without a whitelist counts all its records under this name.
@@ -30,6 +32,8 @@ class Tally(Struct, kw_only=True):
     unknown_fields: int = 0
     time_fallbacks: int = 0  # Records without a usable time, which were filed by their source's arrival.
     tables: dict[str, TableLoad] = {}
+    digests: Digests = {}
+    quarantine_digests: dict[str, str] = {}  # By key: the SHA-256 of each quarantine object, inflated.
 
     @staticmethod
     def total_of(tallies: Iterable["Tally"]) -> "Tally":
@@ -57,6 +61,11 @@ class Tally(Struct, kw_only=True):
         for name, load in other.tables.items():
             earlier_rows = self.tables[name].rows if name in self.tables else 0
             self.tables[name] = TableLoad(load.table_id, earlier_rows + load.rows)
+        for partition, digests in other.digests.items():
+            grown = {each.first for each in digests}
+            kept = [each for each in self.digests.get(partition, ()) if each.first not in grown]
+            self.digests[partition] = kept + digests
+        self.quarantine_digests.update(other.quarantine_digests)
         self.read += other.read
         self.dropped_unnamed += other.dropped_unnamed
         self.quarantined += other.quarantined

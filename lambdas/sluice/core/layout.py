@@ -15,6 +15,14 @@ RECEIPTS = "receipts/"
 ERRORS = "errors/"
 PRODUCER_ERRORS = "producer-errors/"  # Error output of the producers' own streams. Sluice never reads it.
 REPORTS = "reports/"
+SCHEMAS = "schemas/"
+SEALS = "seals/"
+PROOF = "proof/"  # The working files of verifying and sealing. None of it is evidence.
+CHANGES = PROOF + "changes/"
+RUNS = PROOF + "runs/"
+WORK = PROOF + "work/"
+SEAL_INDEX = PROOF + "index/"
+RECHECK = PROOF + "recheck.json"
 OUTPUTS = "outputs/"  # Beside a router's receipts: which sources each output was made from.
 FILE_NAMES = OUTPUTS + "names/"  # The last file that a router read under each URL.
 TABLES = "tables/"
@@ -30,7 +38,11 @@ PARTS = ("tenant", "landscape", *TIME_PARTS)
 HOUR = slice(0, 13)  # 2025-03-09T10
 
 TEMPLATE = INTEGRATED + "".join(f"{part}={{{part}}}/" for part in PARTS)
-_DELIVERED_KEY = re.compile(TEMPLATE.format_map({part: f"(?P<{part}>[^/]+)" for part in PARTS}) + "[^/]*")
+_PATTERNS = {"tenant": "[^/]+", "landscape": "[^/]+", "year": "[0-9]{4}"}
+_DELIVERED_KEY = re.compile(
+    TEMPLATE.format_map({part: f"(?P<{part}>{_PATTERNS.get(part, '[0-9]{2}')})" for part in PARTS}) + "[^/]*"
+)
+_PAIR_FOLDER = re.compile("[^=]*/tenant=([^/]+)/landscape=([^/]+)/")
 
 FIREHOSE_PREFIX = TEMPLATE.format_map({part: f"!{{partitionKeyFromQuery:{part}}}" for part in PARTS})
 FIREHOSE_ERROR_PREFIX = (
@@ -53,6 +65,15 @@ class Partition(NamedTuple):
         times = {part: self.hour[where] for part, where in TIME_PARTS.items()}
         return TEMPLATE.format(tenant=tenant, landscape=landscape, **times)
 
+    @property
+    def name(self) -> str:
+        return f"{self.pair}/{self.hour}"
+
+    @classmethod
+    def named(cls, name: str) -> "Partition":
+        pair, _, hour = name.rpartition("/")
+        return cls(pair, hour)
+
     @classmethod
     def of(cls, key: str) -> "Partition | None":
         """Parses a delivered object's key, or its folder. Returns None if it does not match the layout."""
@@ -66,9 +87,25 @@ def hour_folder(hour: str) -> str:
     return "".join(f"{part}={hour[where]}/" for part, where in TIME_PARTS.items())
 
 
-def tenant_folder(tenant: str) -> str:
+def pair_folder(pair: str, top: str = INTEGRATED) -> str:
+    """Returns a pair's prefix, in `integrated/` or in another top folder that is laid out by pair."""
+    tenant, _, landscape = pair.partition("/")
+    return f"{top}tenant={tenant}/landscape={landscape}/"
+
+
+def pair_of_folder(folder: str) -> str | None:
+    """The pair whose folder this is or lies in, below any top folder."""
+    found = _PAIR_FOLDER.match(folder)
+    return found and f"{found[1]}/{found[2]}"
+
+
+def seal_key(pair: str, sequence: int) -> str:
+    return f"{pair_folder(pair, SEALS)}{sequence:012}.jsonl"
+
+
+def tenant_folder(tenant: str, top: str = INTEGRATED) -> str:
     """Returns a tenant's prefix. It ends in a slash, so it cannot match a tenant with a longer name."""
-    return TEMPLATE.partition("{tenant}/")[0] + f"{tenant.lower()}/"
+    return f"{top}tenant={tenant.lower()}/"
 
 
 def day_folder(day: date) -> str:

@@ -23,7 +23,10 @@ from sluice.storage.base import SOURCE_ID
 # and may name its folders in any time zone.
 FOLDER_SLACK = timedelta(days=2)
 
-_OWN_FOLDERS = (layout.INTEGRATED, layout.QUARANTINE, layout.RECEIPTS, layout.ERRORS, layout.REPORTS)
+_OWN_FOLDERS = (
+    *(layout.INTEGRATED, layout.QUARANTINE, layout.RECEIPTS, layout.ERRORS, layout.REPORTS),
+    *(layout.SCHEMAS, layout.SEALS, layout.PROOF),
+)
 _NOTE_AS_OUT_OF_RANGE = "INSERT OR IGNORE INTO listed VALUES (?, ?)"
 _NOTE_AS_SELECTED = """
     INSERT INTO listed VALUES (?, NULL)

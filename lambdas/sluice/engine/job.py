@@ -62,6 +62,7 @@ class Job:
     accepts: Callable[[Source], object] = lambda source: True
     producer_permissions: ProducerPermissions = UNRESTRICTED
     buffer_seconds: int = 0  # How long the sink may hold lines after it has accepted them.
+    keeps_digests: bool = False  # Whether receipts get digests. Lines must then go to tenants' folders.
     spec: object = None  # What the job was built from, if another process can build it again.
 
 

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from sluice.core.clock import NO_DEADLINE, Clock, Deadline, OutOfTime
 from sluice.core.concurrency import read_ahead
 from sluice.core.counts import Tally
+from sluice.core.digests import Digester
 from sluice.core.errors import SluiceError
 from sluice.core.layout import quarantine_folder
 from sluice.core.records import Batch, PlacedBatch
@@ -18,7 +21,7 @@ from sluice.sinks import Sink
 from sluice.sinks.quarantine import Quarantine
 from sluice.state.leases import Busy, Lease, LeasePolicy
 from sluice.state.receipts import Receipt, Receipts
-from sluice.storage import Source, Storage
+from sluice.storage import Source, Storage, is_s3
 from sluice.tenants.whitelist import Whitelist
 
 MAX_QUARANTINED = 1_000_000  # For one source. A few kilobytes of gzip can hold a billion empty records.
@@ -43,7 +46,7 @@ class Runner:
 
     @property
     def receipts(self) -> Receipts:
-        return Receipts(self.job.root, self.job.kind)
+        return Receipts(self.job.root, self.job.kind, self.clock)
 
     def with_job(self, job: Job) -> "Runner":
         return replace(self, job=job)
@@ -119,7 +122,7 @@ class Runner:
         self, source: Source, stream: Iterable[PlacedBatch], receipt: Receipt | None = None
     ) -> Iterator[Tally]:
         """Stores the batches. Whenever all records so far are stored, it yields the tally of the new ones."""
-        return _write(stream, self.sink_for(source, receipt), self.quarantine_for(source))
+        return self._write(stream, source, receipt, self.quarantine_for(source))
 
     def write_all(
         self, source: Source, stream: Iterable[PlacedBatch], receipt: Receipt | None = None
@@ -137,14 +140,46 @@ class Runner:
 
     def _run_leased(self, source: Source, lease: Lease) -> Outcome:
         receipt, start, quarantine = lease.receipt, lease.receipt.read, self.quarantine_for(source)
+        if self.job.keeps_digests and is_s3(source.url) and not receipt.source.version:
+            # A listing gives no version, and verify needs it to read the source once it is overwritten.
+            version = self.storage.identify(source.url, source.etag, source.version).version
+            receipt.source = structs.replace(receipt.source, version=version)
         with ExitStack() as until_stored:
             keep = (lambda position: position >= start) if start else None
             stream = self.read(source, set(receipt.pinned), keep, until_stored)
             if self.job.buffer_seconds:  # Firehose is called for every batch, so convert the next meanwhile.
                 stream = read_ahead(stream, lambda placed: placed.batch.size, _READ_AHEAD_BYTES)
-            for stored in _write(stream, self.sink_for(source, receipt), quarantine, receipt.quarantined):
+            for stored in self._write(stream, source, receipt, quarantine):
                 lease.advance(stored)
         return Outcome("done", lease.finish(), False, quarantine.first_reason, quarantine.last_reason)
+
+    def _write(
+        self, stream: Iterable[PlacedBatch], source: Source, receipt: Receipt | None, quarantine: Quarantine
+    ) -> Iterator[Tally]:
+        sink, tally, is_amendment = (
+            self.sink_for(source, receipt),
+            Tally(),
+            bool(receipt and receipt.finished),
+        )
+        digester = Digester(self.job.fingerprint.lines, lists_positions=is_amendment)
+
+        def flush() -> Iterator[Tally]:
+            sink.flush()
+            tally.add(quarantine.flush())
+            tally.digests = digester.take_changed()
+            if tally.read:
+                yield tally
+
+        for placed in up_to_quarantine_limit(
+            stream, receipt.quarantined if receipt and not is_amendment else 0
+        ):
+            _hand_over(placed, sink, quarantine, tally)
+            for folder, lines in placed.folders.items() if self.job.keeps_digests else ():
+                digester.add(folder, lines)
+            if sink.is_due(ends_chunk=placed.batch.ends_chunk):
+                yield from flush()
+                tally = Tally()
+        yield from flush()
 
     def _rerun(self, source: Source, receipt: Receipt) -> Outcome:
         if callable(rerun := self.job.rerun):
@@ -197,25 +232,6 @@ def count_only(stream: Iterable[PlacedBatch]) -> Tally:
         total.add(placed.tally)
         total.add(Tally(read=len(placed.rejects), quarantined=len(placed.rejects)))
     return total
-
-
-def _write(
-    stream: Iterable[PlacedBatch], sink: Sink, quarantine: Quarantine, quarantined: int = 0
-) -> Iterator[Tally]:
-    tally = Tally()
-
-    def flush() -> Iterator[Tally]:
-        sink.flush()
-        tally.add(quarantine.flush())
-        if tally.read:
-            yield tally
-
-    for placed in up_to_quarantine_limit(stream, quarantined):
-        _hand_over(placed, sink, quarantine, tally)
-        if sink.is_due(ends_chunk=placed.batch.ends_chunk):
-            yield from flush()
-            tally = Tally()
-    yield from flush()
 
 
 def _hand_over(placed: PlacedBatch, sink: Sink, quarantine: Quarantine, tally: Tally) -> None:

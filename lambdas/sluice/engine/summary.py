@@ -44,7 +44,8 @@ class Summary:
         self.files += 1
         self.bytes += size
         self.tally.add(tally)
-        self.tally.quarantine, self.tally.hours = [], []  # Both would grow with the number of files.
+        self.tally.quarantine, self.tally.hours = [], []  # These would grow with the number of files.
+        self.tally.digests, self.tally.quarantine_digests = {}, {}
 
     def fail(self, error: SluiceError) -> None:
         self.failures.append(str(error))

@@ -1,6 +1,6 @@
 """Changes to a finished receipt. They take no lease, since doing the work twice writes the same objects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 
@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from sluice.core.counts import Tally
 from sluice.core.fingerprint import MIXED, Fingerprint
+from sluice.core.layout import Partition
 from sluice.state.leases import Busy
 from sluice.state.receipts import LaterWrite, Receipt, Receipts
 from sluice.storage import Conflict
@@ -44,7 +45,7 @@ def add_backfill(receipt: Receipt, recount: Tally, settings: Fingerprint, now: d
 def add_redrive(receipt: Receipt, retried: Tally, settings: Fingerprint, now: datetime) -> None:
     """Replaces the receipt's quarantined records by `retried`, which says what has become of them all."""
     receipt.read -= receipt.quarantined
-    receipt.quarantined, receipt.quarantine, receipt.stopped_at = 0, [], None
+    receipt.quarantined, receipt.quarantine, receipt.quarantine_digests, receipt.stopped_at = 0, [], {}, None
     receipt.forwarded = {pair: count for pair, count in receipt.forwarded.items() if count}
     if not receipt.read:
         receipt.settings = settings
@@ -67,7 +68,18 @@ def replace_counts(receipt: Receipt, again: Tally, settings: Fingerprint, kept_t
     receipt.settings, receipt.tables = settings, tables
 
 
+def add_repair(receipt: Receipt, pairs: Iterable[str], now: datetime) -> None:
+    """Notes that lost lines of these pairs were written again, so that they are verified and sealed."""
+    for pair in pairs:
+        receipt.written_later[pair] = LaterWrite(receipt.last_write(pair).lines, now)
+
+
 def _add_later_write(receipt: Receipt, tally: Tally, settings: Fingerprint, now: datetime) -> None:
+    for name, digests in tally.digests.items():
+        stands_alone = len(digests) == 1 and not receipt.forwarded.get(Partition.named(name).pair)
+        digests[:] = [
+            replace(each, written=now, positions=() if stands_alone else each.positions) for each in digests
+        ]
     for pair in (pair for pair, count in tally.forwarded.items() if count):
         is_mixed = receipt.forwarded.get(pair) and receipt.last_write(pair).lines != settings.lines
         receipt.written_later[pair] = LaterWrite(MIXED if is_mixed else settings.lines, now)

@@ -110,7 +110,9 @@ def reset_attempts(receipts: Receipts, source_id: str) -> None:
 def _resumed(receipt: Receipt, blank: Receipt) -> Receipt:
     """The unfinished `receipt`, made ready for an attempt whose settings are those of `blank`."""
     before, now = receipt.settings, blank.settings
-    earlier = receipt.earlier_settings + ((before,) if before not in (now, *receipt.earlier_settings) else ())
+    earlier = receipt.earlier_settings
+    if before != now:  # `now` is listed too if `settings` is about to be mixed, and so can no longer name it.
+        earlier = tuple(dict.fromkeys((*earlier, before, *([now] if receipt.read else []))))
     if before.framing != now.framing:
         receipt = replace(blank, source=receipt.source)  # Positions now mean other records, so start again.
     # `settings` describes the counted lines alone, and before the first checkpoint there are none.

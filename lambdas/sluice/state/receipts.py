@@ -1,19 +1,23 @@
 """The stored record of what became of each source. docs/formats.md describes every key."""
 
+from collections import Counter
 from typing import NamedTuple, get_args
 
 import msgspec
 from msgspec import Struct
 
 from sluice.config import Framing
+from sluice.core.clock import Clock
 from sluice.core.counts import Tally
+from sluice.core.digests import line_count
 from sluice.core.errors import SluiceError, quoted
 from sluice.core.fingerprint import Fingerprint
-from sluice.core.layout import QUARANTINE, receipt_key
-from sluice.storage import Conflict, NotFound, Source, Store
+from sluice.core.layout import QUARANTINE, Partition, receipt_key
+from sluice.state import changes
+from sluice.storage import Conflict, NotFound, Source, Store, is_s3
 from sluice.storage.base import Time
 
-FORMAT = 1
+FORMAT = 2  # Of a receipt that has digests of all its lines. Any other is still format 1.
 
 _MAIN_JOBS = {"filter", "heal"}  # They share one receipts/ folder, and read each other's receipts.
 
@@ -41,7 +45,7 @@ class LaterWrite(Struct, frozen=True):
 class Receipt(Tally, kw_only=True):
     """A source's counts, and how it was read. Until it is finished, `read` is the position to resume at."""
 
-    format: int = FORMAT
+    format: int = 1
     job: str = ""
     source: Source
     settings: Fingerprint
@@ -58,6 +62,18 @@ class Receipt(Tally, kw_only=True):
     # Only amendments change these, once the source is finished.
     backfilling: tuple[str, ...] = ()  # Dropped pairs whose lines a backfill may have begun to write.
     written_later: dict[str, LaterWrite] = {}  # noqa: RUF012 (msgspec copies the default)
+
+    @property
+    def pairs_without_digests(self) -> set[str]:
+        """The pairs whose forwarded lines the digests do not add up to."""
+        counts = Counter[str]()
+        for name, digests in self.digests.items():
+            counts[Partition.named(name).pair] += line_count(digests)
+        return {pair for pair in {*counts, *self.forwarded} if counts[pair] != self.forwarded.get(pair, 0)}
+
+    @property
+    def has_all_digests(self) -> bool:
+        return not self.pairs_without_digests and self.quarantine_digests.keys() == set(self.quarantine)
 
     def last_write(self, pair: str) -> LaterWrite:
         first = LaterWrite(self.settings.lines, self.finished or self.source.arrived)
@@ -86,14 +102,14 @@ class _Format(Struct):
 class Receipts:
     """The receipts/ folder of a store. Given a `job`, it refuses the receipts of other jobs."""
 
-    def __init__(self, store: Store, job: str = "") -> None:
-        self._store, self._job = store, job
+    def __init__(self, store: Store, job: str = "", clock: Clock | None = None) -> None:
+        self._store, self._job, self._clock = store, job, clock or Clock()
 
     def get(self, source_id: str) -> StoredReceipt | None:
         url = self._store.url(key := receipt_key(source_id))
         try:
             data, tag = self._store.get(key)
-            if (version := msgspec.json.decode(data, type=_Format).format) != FORMAT:
+            if (version := msgspec.json.decode(data, type=_Format).format) not in (1, FORMAT):
                 raise SluiceError(f"{url} has format {version}; upgrade Sluice to read it")
             receipt = msgspec.json.decode(data, type=Receipt)
         except NotFound:
@@ -114,6 +130,11 @@ class Receipts:
 
     def put(self, receipt: Receipt, tag: str | None) -> str:
         """Raises Conflict unless the stored receipt still has `tag`. None means that there is no receipt."""
+        if receipt.job == "filter" and receipt.has_all_digests:
+            receipt.format = FORMAT
+        is_verified_hourly, now = receipt.job in _MAIN_JOBS and is_s3(self._store.url()), self._clock.now()
+        if is_verified_hourly and receipt.finished and not changes.is_listed_anyway(receipt.source.id, now):
+            changes.mark(self._store, now, "source", receipt.source.id)
         data = msgspec.json.encode(receipt, order="sorted") + b"\n"
         try:
             return self._store.swap(receipt_key(receipt.source.id), data, tag)

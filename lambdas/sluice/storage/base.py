@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import IO, Annotated, Any, NamedTuple, Protocol
 
@@ -79,6 +79,14 @@ class Entry(NamedTuple):
     modified: datetime
 
 
+class Listed(NamedTuple):
+    """An object in a listing, with its stored size."""
+
+    key: str
+    modified: datetime
+    size: int
+
+
 class Store(Protocol):
     """Objects below one root. A write is visible whole or not at all."""
 
@@ -97,6 +105,9 @@ class Store(Protocol):
 
     def entries(self, folder: str) -> Iterator[Entry]:
         """Every object below a folder, at any depth."""
+
+    def listing(self, folder: str, within: Sequence[str] = ("",), after: str = "") -> Iterator[Listed]:
+        """The objects whose keys follow `after` and start with `folder` plus one of the sorted `within`."""
 
     def folders(self, folder: str) -> list[str]:
         """The folders directly inside a folder, as whole prefixes."""

@@ -6,12 +6,14 @@ import io
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-from sluice.storage.base import Conflict, Entry, Headers, NotFound, Source, Stored
+from sluice.storage.base import Conflict, Entry, Headers, Listed, NotFound, Source, Stored
 
 
 class LocalStore:
@@ -66,6 +68,32 @@ class LocalStore:
     def entries(self, folder: str) -> Iterator[Entry]:
         for path in walk(self.root / folder):
             yield Entry(path.relative_to(self.root).as_posix(), _modified(path))
+
+    def listing(self, folder: str, within: Sequence[str] = ("",), after: str = "") -> Iterator[Listed]:
+        """Enters only the folders that lead to one of `within`. A query would read a hidden object too."""
+
+        def is_wanted(name: str) -> bool:
+            at = bisect_left(within, name)
+            leads_to_one = at < len(within) and within[at].startswith(name)
+            return leads_to_one or (at > 0 and name.startswith(within[at - 1]))
+
+        def below(inner: str) -> Iterator[Listed]:
+            with (
+                suppress(FileNotFoundError, NotADirectoryError),
+                os.scandir(self.url(folder + inner)) as found,
+            ):
+                children = {inner + each.name + "/" * each.is_dir(): each for each in found}
+                for name, child in sorted(item for item in children.items() if is_wanted(item[0])):
+                    if name.endswith("/"):
+                        yield from below(name)
+                    elif folder + name > after and (child.name[0] != "." or name.endswith(".gz")):
+                        with suppress(FileNotFoundError):
+                            stat = child.stat()
+                            yield Listed(
+                                folder + name, datetime.fromtimestamp(int(stat.st_mtime), UTC), stat.st_size
+                            )
+
+        return below("")
 
     def folders(self, folder: str) -> list[str]:
         return [f"{folder}{path.name}/" for path in _children(self.root / folder) if path.is_dir()]

@@ -1,7 +1,7 @@
 """Reading and writing S3 objects, and finding sources in S3."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC
 from tempfile import SpooledTemporaryFile
@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Any, cast
 
 from botocore.exceptions import ClientError
 
-from sluice.storage.base import S3_SCHEME, Conflict, Entry, Headers, NotFound, Source, Stored
+from sluice.storage.base import S3_SCHEME, Conflict, Entry, Headers, Listed, NotFound, Source, Stored
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -72,6 +72,23 @@ class S3Store:
     def entries(self, folder: str) -> Iterator[Entry]:
         for item in _listing(self.client, self.bucket, self.root + folder):
             yield Entry(item["Key"].removeprefix(self.root), item["LastModified"])
+
+    def listing(self, folder: str, within: Sequence[str] = ("",), after: str = "") -> Iterator[Listed]:
+        """One listing serves all of `within`, and jumps over any page that lies between two of them."""
+        prefix, at = self.root + folder, 0
+        after = after and self.root + after
+        while at < len(within):
+            start = max(after, (prefix + within[at])[:-1])  # Just before the next wanted folder.
+            request: dict[str, Any] = {"StartAfter": start} if start else {}
+            page = self.client.list_objects_v2(Bucket=self.bucket, Prefix=prefix, **request)
+            for item in page.get("Contents", []):
+                after, name = item["Key"], item["Key"].removeprefix(prefix)
+                while at < len(within) and within[at] < name and not name.startswith(within[at]):
+                    at += 1
+                if at < len(within) and name.startswith(within[at]) and (item["Size"] or after[-1] != "/"):
+                    yield Listed(after.removeprefix(self.root), item["LastModified"], item["Size"])
+            if not page["IsTruncated"]:
+                return
 
     def folders(self, folder: str) -> list[str]:
         pages = _pages(self.client, Bucket=self.bucket, Prefix=self.root + folder, Delimiter="/")

@@ -1,10 +1,10 @@
 """A store for a dry run, or for a job that was given no state folder: nothing outlasts the process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
-from sluice.storage.base import Conflict, Entry, Headers, NotFound, Store, Stored
+from sluice.storage.base import Conflict, Entry, Headers, Listed, NotFound, Store, Stored
 
 
 class ScratchStore:
@@ -41,6 +41,9 @@ class ScratchStore:
 
     def entries(self, folder: str) -> Iterator[Entry]:
         return self._real.entries(folder) if self._real else iter(())
+
+    def listing(self, folder: str, within: Sequence[str] = ("",), after: str = "") -> Iterator[Listed]:
+        return self._real.listing(folder, within, after) if self._real else iter(())
 
     def folders(self, folder: str) -> list[str]:
         return self._real.folders(folder) if self._real else []

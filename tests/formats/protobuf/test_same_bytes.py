@@ -9,11 +9,14 @@ from sluice.formats.protobuf.compiler import load_messages
 PROTO = """
 import "google/protobuf/any.proto";
 import "google/protobuf/struct.proto";
-message Inner { map<string, int32> counts = 1; optional google.protobuf.Value value = 2; extensions 10 to 20; }
+message Inner {
+  map<string, int32> counts = 1; optional google.protobuf.Value value = 2; extensions 10 to 20;
+}
 extend Inner { optional google.protobuf.Struct more = 10; }
 message M {
   optional string tenant = 1; optional string landscape = 2;
-  optional google.protobuf.Struct details = 3; repeated google.protobuf.Any packed = 4; optional Inner inner = 5;
+  optional google.protobuf.Struct details = 3; repeated google.protobuf.Any packed = 4;
+  optional Inner inner = 5;
 }
 """
 

@@ -1,0 +1,109 @@
+"""Digests of the lines that a source gave each folder. With them, verify needs neither source nor schema."""
+
+import hashlib
+from array import array
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from sluice.core.layout import Partition
+
+
+class Digest(Struct, frozen=True, omit_defaults=True):
+    """A source's lines in one folder, from position `first` to `last`, hashed in order, with newlines."""
+
+    first: int
+    last: int
+    count: int
+    bytes: int
+    sha256: str
+    schema: str  # The `lines` fingerprint that they were made under, which also names the stored schema.
+    positions: tuple[int, ...] = ()  # Listed only if the lines lie among those of another digest.
+    written: Annotated[datetime, Meta(tz=True)] | None = None  # If that was after the source was finished.
+
+
+Digests = dict[str, list[Digest]]  # By partition, as `tenant/landscape/2026-03-09T10`.
+
+
+class _Running:
+    def __init__(self, first: int) -> None:
+        self.first, self.last, self.count, self.bytes = first, -1, 0, 0
+        self.hash, self.positions = hashlib.sha256(), array("Q")
+
+
+class Digester:
+    """Hashes lines as they are written. A position that goes backwards starts a further digest."""
+
+    def __init__(self, schema: str, *, lists_positions: bool = False) -> None:
+        self._schema, self._lists_positions = schema, lists_positions
+        self._running: dict[str, _Running] = {}
+        self._changed: dict[tuple[str, int], _Running] = {}
+
+    def add(self, folder: str, lines: dict[int, bytes]) -> None:
+        positions, running = sorted(lines), self._running.get(folder)
+        if not running or positions[0] <= running.last:
+            running = self._running[folder] = _Running(positions[0])
+        text = b"\n".join([*map(lines.__getitem__, positions), b""])
+        running.hash.update(text)
+        running.last = positions[-1]
+        running.count += len(positions)
+        running.bytes += len(text)
+        if self._lists_positions:
+            running.positions.extend(positions)
+        self._changed[folder, running.first] = running
+
+    def take_changed(self) -> Digests:
+        """The digests that have grown since the last call. Each replaces the one with the same `first`."""
+        digests: Digests = {}
+        for (folder, _), each in self._changed.items():
+            partition = Partition.of(folder)
+            assert partition
+            digest = Digest(
+                each.first,
+                each.last,
+                each.count,
+                each.bytes,
+                each.hash.hexdigest(),
+                self._schema,
+                (*each.positions,),
+            )
+            digests.setdefault(partition.name, []).append(digest)
+        self._changed.clear()
+        return digests
+
+
+class DigestCheck:
+    """Hashes one folder's lines of one source again, to compare them with its digests."""
+
+    def __init__(self, digests: Sequence[Digest]) -> None:
+        self.digests, self.found = digests, [0] * len(digests)
+        self._hashes = [hashlib.sha256() for _ in digests]
+        self._listed = {at: number for number, each in enumerate(digests) for at in each.positions}
+        self._spans = [(number, each) for number, each in enumerate(digests) if not each.positions]
+
+    def number_of(self, position: int) -> int | None:
+        """Which of the digests covers a position, if any does."""
+        if position in self._listed:
+            return self._listed[position]
+        for number, each in self._spans:
+            if each.first <= position <= each.last:
+                return number
+        return None
+
+    def add(self, number: int, line: bytes) -> None:
+        """Lines must come in order of position, each once."""
+        self._hashes[number].update(line + b"\n")
+        self.found[number] += 1
+
+    def matches(self, number: int) -> bool:
+        digest = self.digests[number]
+        return (self.found[number], self._hashes[number].hexdigest()) == (digest.count, digest.sha256)
+
+    def all_match(self) -> bool:
+        return all(map(self.matches, range(len(self.digests))))
+
+
+def line_count(digests: Iterable[Digest]) -> int:
+    return sum(each.count for each in digests)
