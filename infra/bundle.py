@@ -27,7 +27,8 @@ FOR_LAMBDA = (
 
 _ROOT = Path(__file__).parents[1]
 _CACHE = _ROOT / "build" / "libraries"
-_SERVICES = {"firehose", "glue", "s3", "sqs"}  # botocore's models of the other 400 are most of its size.
+# botocore's models of the other 400 services are most of its size.
+_SERVICES = {"firehose", "glue", "kms", "s3", "sqs"}
 _NOT_FOR_LAMBDA = shutil.ignore_patterns(
     "cli", "api.py", "compiler.py", "example", "__main__.py", "__pycache__"
 )

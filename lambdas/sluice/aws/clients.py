@@ -7,10 +7,11 @@ import msgspec
 if TYPE_CHECKING:
     from mypy_boto3_firehose import FirehoseClient
     from mypy_boto3_glue import GlueClient
+    from mypy_boto3_kms import KMSClient
     from mypy_boto3_s3 import S3Client
     from mypy_boto3_sqs import SQSClient
 
-_NAMING_PARAMETERS = ("Bucket", "QueueName", "QueueUrl", "DeliveryStreamName", "DatabaseName")
+_NAMING_PARAMETERS = ("Bucket", "QueueName", "QueueUrl", "DeliveryStreamName", "DatabaseName", "KeyId")
 
 
 def s3(region: str | None = None, endpoint_url: str | None = None) -> "S3Client":
@@ -27,6 +28,11 @@ def sqs(region: str | None = None) -> "SQSClient":
 
 def glue(region: str | None = None) -> "GlueClient":
     client: GlueClient = _client("glue", region, attempts=4, read_timeout=10)
+    return client
+
+
+def kms(region: str | None = None) -> "KMSClient":
+    client: KMSClient = _client("kms", region, attempts=4, read_timeout=10)
     return client
 
 

@@ -51,7 +51,7 @@ class Queue:
     def dead_letters(self) -> "Queue":
         return Queue(lambda: self._client, dead_letter_queue(self.name))
 
-    def send_items(self, items: Iterable[WorkItem]) -> int:
+    def send_items(self, items: Iterable[Struct]) -> int:
         bodies = (msgspec.json.encode(item).decode() for item in items)
         self._url  # noqa: B018 (a wrong queue fails here, before the listing, and threads share the client)
         return sum(map_concurrently(self.send, iter(lambda: list(islice(bodies, _MESSAGES_A_CALL)), [])))
