@@ -1,7 +1,7 @@
 """Finding the sources that a command is about, and their receipts."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sluice.core import layout
+from sluice.core.clock import Deadline
 from sluice.core.concurrency import map_concurrently
 from sluice.core.errors import SluiceError
 from sluice.engine.runner import Runner
 from sluice.engine.summary import result_or_error
+from sluice.state.changes import DAYS_LISTED
 from sluice.state.receipts import Receipt, Receipts, StoredReceipt
 from sluice.storage import NotFound, Source, Storage, Store, is_s3, url_of
 from sluice.storage.base import SOURCE_ID
@@ -112,47 +114,70 @@ def sources_with_receipts(
     A receipt that cannot be read is passed to `on_unreadable` and costs only its own source, or else raises.
     """
 
-    def with_receipt(source: Source) -> SourceWithReceipt | SluiceError | None:
-        stored = result_or_error(partial(runner.receipts.get, source.id), source.url)
-        if isinstance(stored, StoredReceipt):
-            return SourceWithReceipt(source.as_first_read(stored.receipt.source), stored.receipt)
-        return stored or SourceWithReceipt(source, None)
-
-    def from_receipt(source_id: str) -> SourceWithReceipt | SluiceError | None:
-        stored = result_or_error(partial(Receipts(runner.job.root).get, source_id), source_id)
+    def with_receipt(found: tuple[str, Source | None]) -> SourceWithReceipt | SluiceError | None:
+        source_id, listed = found
+        # Another job's receipt is a fault only for a source that was listed.
+        receipts = runner.receipts if listed else Receipts(runner.job.root)
+        stored = result_or_error(partial(receipts.get, source_id), listed.url if listed else source_id)
         if not isinstance(stored, StoredReceipt):
-            return stored
-        is_selected = stored.receipt.job == runner.job.kind and selection.holds(stored.receipt.source)
-        return SourceWithReceipt(stored.receipt.source, stored.receipt) if is_selected else None
+            return stored or (SourceWithReceipt(listed, None) if listed else None)
+        receipt = stored.receipt
+        if listed:
+            return SourceWithReceipt(listed.as_first_read(receipt.source), receipt)
+        is_selected = receipt.job == runner.job.kind and selection.holds(receipt.source)
+        return SourceWithReceipt(receipt.source, receipt) if is_selected else None
 
+    ids = source_ids(runner.storage, runner.job.root, selection, runner.deadline)
+    for found in filter(None, map_concurrently(with_receipt, ids)):
+        if isinstance(found, SourceWithReceipt):
+            yield found
+        elif on_unreadable:
+            on_unreadable(found)
+        else:
+            raise found
+
+
+def source_ids(
+    storage: Storage,
+    root: Store,
+    selection: Selection,
+    deadline: Deadline,
+    marked: Iterable[str] | None = None,
+) -> Iterator[tuple[str, Source | None]]:
+    """Each listed source that is in range, once, and then the ids of other receipts that may be.
+
+    The hourly run gives the ids that were `marked` in its hour. The others are then those that changed in it.
+    """
     with closing(sqlite3.connect("")) as db:  # On disk, since a bucket may hold millions of sources.
         db.execute("CREATE TABLE listed (id PRIMARY KEY, out_of_range_arrival) WITHOUT ROWID")
-        listed = map_concurrently(with_receipt, _selected_once(db, runner, selection))
-        others = map_concurrently(from_receipt, _other_receipts(db, runner, selection))
-        for found in filter(None, chain(listed, others)):
-            if isinstance(found, SourceWithReceipt):
-                yield found
-            elif on_unreadable:
-                on_unreadable(found)
-            else:
-                raise found
+        for source in _listed(storage, selection, root):
+            deadline.check()
+            if not selection.in_range(source):
+                db.execute(_NOTE_AS_OUT_OF_RANGE, (source.id, source.arrived.timestamp()))
+            elif db.execute(_NOTE_AS_SELECTED, (source.id,)).rowcount:
+                yield source.id, source
+        if marked is not None:
+            for source_id in chain(marked, _changed_in_range(root, selection)):
+                deadline.check()
+                if db.execute(_NOTE_AS_SELECTED, (source_id,)).rowcount:
+                    yield source_id, None
+            return
+        for source_id, modified in receipt_entries(root, selection):
+            deadline.check()
+            row = db.execute("SELECT out_of_range_arrival FROM listed WHERE id = ?", (source_id,)).fetchone()
+            # A receipt that is older than its listed source holds the arrival of an earlier upload.
+            if row is None or (row[0] and modified.timestamp() < row[0]):
+                yield source_id, None
 
 
-def _selected_once(db: sqlite3.Connection, runner: Runner, selection: Selection) -> Iterator[Source]:
-    for source in _listed(runner.storage, selection, runner.job.root):
-        runner.deadline.check()
-        if not selection.in_range(source):
-            db.execute(_NOTE_AS_OUT_OF_RANGE, (source.id, source.arrived.timestamp()))
-        elif db.execute(_NOTE_AS_SELECTED, (source.id,)).rowcount:
-            yield source
-
-
-def _other_receipts(db: sqlite3.Connection, runner: Runner, selection: Selection) -> Iterator[str]:
-    """The ids of sources that were not listed, or were uploaded again after their receipt was written."""
-    for source_id, modified in receipt_entries(runner.job.root, selection):
-        runner.deadline.check()
-        row = db.execute("SELECT out_of_range_arrival FROM listed WHERE id = ?", (source_id,)).fetchone()
-        if row is None or (row[0] and modified.timestamp() < row[0]):
+def _changed_in_range(root: Store, selection: Selection) -> Iterator[str]:
+    """Lists only the days around the range. A change to any other receipt is marked."""
+    assert selection.start
+    assert selection.end
+    days = [f"{selection.start + shift * DAYS_LISTED:%Y-%m-%d}/" for shift in (-1, 0, 1)]
+    for key, modified, _ in root.listing(layout.RECEIPTS, [""] if selection.all_folders else days):
+        source_id = key.rpartition("/")[2].removesuffix(".json")
+        if SOURCE_ID.fullmatch(source_id) and selection.start <= modified < selection.end:
             yield source_id
 
 

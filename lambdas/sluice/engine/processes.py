@@ -3,9 +3,10 @@
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from typing import Any, TypeVar
 
 from sluice.core.concurrency import map_concurrently
 from sluice.core.errors import SluiceError
@@ -16,7 +17,10 @@ from sluice.state.leases import Busy
 from sluice.storage import Source, Storage
 from sluice.tenants.whitelist import Whitelist
 
-_run_in_this_child: Callable[[Source], Outcome | SluiceError]
+T = TypeVar("T")
+R = TypeVar("R")
+
+_function_of_this_child: Callable[[Any], Any]
 
 
 def run_all(
@@ -27,16 +31,8 @@ def run_all(
     if (processes := min(processes, len(sources))) <= 1 or runner.job.spec is None:
         yield from zip(sources, map(run_here, sources), strict=True)
         return
-    children = partial(
-        ProcessPoolExecutor,
-        mp_context=multiprocessing.get_context("spawn"),
-        initializer=_start_child,
-        initargs=(runner.job.spec, runner.storage, whitelist),
-    )
-    busy = []
-    for source, result in zip(
-        sources, map_concurrently(_in_child, sources, processes, children), strict=True
-    ):
+    busy, in_child = [], partial(_runner_in_child, runner.job.spec, runner.storage, whitelist)
+    for source, result in zip(sources, map_in_processes(in_child, sources, processes), strict=True):
         if isinstance(result, Busy):
             busy.append(source)  # Most likely a copy of a file that another of our processes is reading.
         else:
@@ -48,9 +44,26 @@ def _run(runner: Runner, whitelist: Whitelist | None, source: Source) -> Outcome
     return result_or_error(partial(runner.run, source, whitelist), source.url)
 
 
-def _start_child(spec: object, storage: Storage, whitelist: Whitelist | None) -> None:
-    global _run_in_this_child
-    _run_in_this_child = partial(_run, Runner(build_job(spec, storage), storage), whitelist)
+def _runner_in_child(
+    spec: object, storage: Storage, whitelist: Whitelist | None
+) -> Callable[[Source], Outcome | SluiceError]:
+    return partial(_run, Runner(build_job(spec, storage), storage), whitelist)
+
+
+def map_in_processes(
+    make_function: Callable[[], Callable[[T], R]], items: Iterable[T], processes: int
+) -> Iterator[R]:
+    """Like `map`, in order. Each process calls `make_function` once, so only that has to be pickled."""
+    context = multiprocessing.get_context("spawn")
+    children = partial(
+        ProcessPoolExecutor, mp_context=context, initializer=_start_child, initargs=(make_function,)
+    )
+    return map_concurrently(_in_child, items, processes, children)
+
+
+def _start_child(make_function: Callable[[], Callable[[Any], Any]]) -> None:
+    global _function_of_this_child
+    _function_of_this_child = make_function()
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
@@ -61,5 +74,5 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _in_child(source: Source) -> Outcome | SluiceError:
-    return _run_in_this_child(source)
+def _in_child(item: Any) -> Any:
+    return _function_of_this_child(item)

@@ -2,6 +2,7 @@
 
 from array import array
 from collections import defaultdict
+from typing import IO
 
 from sluice.core.concurrency import REQUESTS_AT_ONCE, map_concurrently
 from sluice.core.layout import object_name
@@ -33,8 +34,12 @@ class ObjectSink:
         self._spool.clear()
         return keys
 
+    def key_for(self, usual: str, body: IO[bytes]) -> str:
+        """The key to write these bytes under. A subclass may choose another."""
+        return usual
+
     def _write(self, folder: str) -> str:
         key = folder + object_name(self._source_id, self._positions[folder])
         with body_of(self._spool.take(folder), gzip=True) as body:
-            self._store.put(key, body, self._headers)
+            self._store.put(key := self.key_for(key, body), body, self._headers)
         return key

@@ -56,6 +56,9 @@ class Storage:
             return s3.sources(self._client, location, skip, recursive=recursive)
         return map(local.identify, local.walk(Path(url_of(location)), recursive=recursive))
 
+    def exists(self, location: str) -> bool:
+        return any(self.sources(location)) if is_s3(location) else Path(location).exists()
+
     def identify(self, url: str, etag: str | None = None, version: str | None = None) -> Source:
         return s3.identify(self._client, url, etag, version)
 

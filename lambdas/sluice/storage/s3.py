@@ -90,6 +90,20 @@ class S3Store:
             if not page["IsTruncated"]:
                 return
 
+    def versions(self, folder: str) -> Iterator[tuple[str, str]]:
+        """The key and id of every version below a folder, in order of key. Delete markers are left out."""
+        for page in self.client.get_paginator("list_object_versions").paginate(
+            Bucket=self.bucket, Prefix=self.root + folder
+        ):
+            yield from (
+                (each["Key"].removeprefix(self.root), each["VersionId"]) for each in page.get("Versions", [])
+            )
+
+    def get_version(self, key: str, version: str) -> bytes:
+        return self.client.get_object(Bucket=self.bucket, Key=self.root + key, VersionId=version)[
+            "Body"
+        ].read()
+
     def folders(self, folder: str) -> list[str]:
         pages = _pages(self.client, Bucket=self.bucket, Prefix=self.root + folder, Delimiter="/")
         prefixes = (each["Prefix"] for page in pages for each in page.get("CommonPrefixes", []))
