@@ -1,5 +1,6 @@
 """The stored record of what became of each source. docs/formats.md describes every key."""
 
+import re
 from collections import Counter
 from typing import NamedTuple, get_args
 
@@ -8,7 +9,7 @@ from msgspec import Struct
 
 from sluice.config import Framing
 from sluice.core.clock import Clock
-from sluice.core.counts import Tally
+from sluice.core.counts import ANY_PAIR, Tally
 from sluice.core.digests import line_count
 from sluice.core.errors import SluiceError, quoted
 from sluice.core.fingerprint import Fingerprint
@@ -16,10 +17,13 @@ from sluice.core.layout import QUARANTINE, Partition, receipt_key
 from sluice.state import changes
 from sluice.storage import Conflict, NotFound, Source, Store, is_s3
 from sluice.storage.base import Time
+from sluice.tenants.names import NAME
 
 FORMAT = 2  # Of a receipt that has digests of all its lines. Any other is still format 1.
 
 _MAIN_JOBS = {"filter", "heal"}  # They share one receipts/ folder, and read each other's receipts.
+_PAIR = re.compile(f"{NAME.pattern}/{NAME.pattern}")
+_HOUR = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}")
 
 
 class OtherJob(SluiceError):
@@ -120,6 +124,8 @@ class Receipts:
             ) from None
         if receipt.source.id != source_id:
             raise SluiceError(f"{url} is the receipt of another source; restore it, or delete it")
+        if not _names_only_folders(receipt):
+            raise SluiceError(f"{url} is not a receipt (it names an impossible pair or hour); restore it")
         receipt.job = receipt.job or _job_of_release_0_1(receipt) or self._job
         if self._job not in ("", receipt.job) and {self._job, receipt.job} != _MAIN_JOBS:
             raise OtherJob(
@@ -143,6 +149,13 @@ class Receipts:
             if (stored := self.get(receipt.source.id)) and stored.receipt == receipt:
                 return stored.tag
             raise
+
+
+def _names_only_folders(receipt: Receipt) -> bool:
+    partitions = [*map(Partition.named, receipt.digests)]
+    pairs = {*receipt.forwarded, *(each.pair for each in partitions)} - {ANY_PAIR}
+    hours = {*receipt.hours, *(each.hour for each in partitions)}
+    return all(map(_PAIR.fullmatch, pairs)) and all(map(_HOUR.fullmatch, hours))
 
 
 def _job_of_release_0_1(receipt: Receipt) -> str | None:
