@@ -90,6 +90,27 @@ class FirehoseSettings(Section, frozen=True):
     buffer_mb: Annotated[int, Meta(ge=64, le=128)] = 128
 
 
+class VerifySettings(Section, frozen=True):
+    """The `[verify]` table: the hourly verification."""
+
+    concurrency: Annotated[int, Meta(ge=2, le=1000)] = 10
+    deep_percent: Annotated[float, Meta(ge=0, le=100)] = 1
+    recheck_mb: Annotated[int, Meta(ge=1, le=20_000)] = 2048
+    allow_foreign: bool = False
+
+
+class SealSettings(Section, frozen=True):
+    """The `[seals]` table."""
+
+    enabled: bool = True
+    key_version: Annotated[int, Meta(ge=1, le=20)] = 1
+    lock_days: _Days | None = None
+
+    def __post_init__(self) -> None:
+        if self.lock_days and not self.enabled:
+            raise ValueError("`lock_days` locks seals, which are turned off")
+
+
 class BucketSettings(Section, frozen=True):
     """`[buckets]`: existing buckets to use in place of those that the stack would make."""
 

@@ -18,12 +18,14 @@ from sluice.config.sections import (
     RetentionSettings,
     RouteSettings,
     SchemaSettings,
+    SealSettings,
     Section,
     Tags,
+    VerifySettings,
 )
 from sluice.tenants.producers import ProducerPermissions
 
-Role = Literal["filter", "backfill", "verify", "route"]  # What a deployed function does.
+Role = Literal["filter", "backfill", "verify", "check", "seal", "route"]  # What a deployed function does.
 
 DEFAULT_PREFIX = "wap-audit"
 MB_PER_CORE = 1769  # Lambda gives a function CPU in proportion to its memory.
@@ -45,6 +47,8 @@ class Settings(Section, frozen=True):
     buckets: BucketSettings = BucketSettings()
     function: FunctionSettings = FunctionSettings()
     firehose: FirehoseSettings = FirehoseSettings()
+    verify: VerifySettings = VerifySettings()
+    seals: SealSettings = SealSettings()
     retention: RetentionSettings = RetentionSettings()
     alarms: AlarmSettings = AlarmSettings()
     producers: tuple[ProducerSettings, ...] = ()
@@ -53,7 +57,7 @@ class Settings(Section, frozen=True):
 
     def __post_init__(self) -> None:
         names = [self.function_name("filter")]
-        # Not `alone` for the first route: it builds a Settings, which would run this check without end.
+        # Not `for_route` for the first route: it builds a Settings, which would run this check without end.
         names += [self.for_route(route).function_name("route") for route in self.routes[1:]]
         names += [self.function_name("route")] if self.routes else []
         if len(longest := max(names, key=len)) > 64:
@@ -135,7 +139,17 @@ class Settings(Section, frozen=True):
     @property
     def queues(self) -> list[str]:
         routes = (self.for_route(route).queue_name("route") for route in self.routes)
-        return [self.queue_name("filter"), self.queue_name("backfill"), *routes]
+        proof = [self.queue_name("check"), *([self.queue_name("seal")] if self.seals.enabled else [])]
+        return [self.queue_name("filter"), self.queue_name("backfill"), *routes, *proof]
+
+    @property
+    def seal_key_aliases(self) -> list[str]:
+        """Of each signing key that the stack has had. The last one signs."""
+        return [f"alias/{self.name('seals')}-{version}" for version in range(1, self.seals.key_version + 1)]
+
+    @property
+    def locked_bucket(self) -> str:
+        return self.name("seals")
 
     @property
     def whitelist_key(self) -> str:
