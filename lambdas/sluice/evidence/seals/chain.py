@@ -1,0 +1,150 @@
+"""The format of a seal, and reading a pair's chain of them."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
+
+from sluice.core import layout
+from sluice.core.concurrency import map_concurrently
+from sluice.core.errors import SluiceError
+from sluice.storage import Store
+from sluice.storage.base import Time
+
+if TYPE_CHECKING:
+    from sluice.evidence.seals.keys import PublicKeys
+
+FORMAT = 1
+
+_SEAL_NAME = re.compile(r"/([0-9]{12})\.jsonl\Z")
+# Below the pair's folder. Whoever checks a chain opens these keys, so none may lead out of that folder.
+_ObjectKey = Annotated[str, Meta(pattern=r"^year=[0-9]{4}/month=[0-9]{2}/day=[0-9]{2}/hour=[0-9]{2}/[^/]+\Z")]
+
+
+class BrokenChain(SluiceError):
+    """A seal is missing, damaged, out of place or wrongly signed."""
+
+
+class SealedObject(Struct, frozen=True, omit_defaults=True):
+    """An object whose every line was verified."""
+
+    key: _ObjectKey
+    sha256: str
+    bytes: int
+    records: int
+    written: Time | None = None
+    sources: tuple[str, ...] = ()  # The ids that its lines' `_id`s start with.
+
+    def has_expired(self, retention_days: int | None, now: datetime) -> bool:
+        """Whether a lifecycle rule with that many days may have deleted it."""
+        return bool(retention_days and self.written and now - self.written >= timedelta(retention_days))
+
+
+class Removal(Struct, frozen=True):
+    """A sealed object that is no longer there, and why."""
+
+    key: _ObjectKey
+    sha256: str
+    why: Literal["erased", "expired", "lost"]
+
+
+class Seal(Struct, kw_only=True, omit_defaults=True):
+    """A seal's first line."""
+
+    format: int
+    tenant: str
+    landscape: str
+    sequence: int
+    previous: str | None
+    sealed: Time
+    added: list[SealedObject]
+    removed: list[Removal]
+    retention_days: int | None = None
+
+
+class Signature(Struct):
+    """A seal's second line."""
+
+    key: str
+    signature: bytes
+
+
+class Link(NamedTuple):
+    """A seal as it is stored."""
+
+    seal: Seal
+    digest: str  # Of the first line.
+    signature: Signature
+    data: bytes
+
+    @classmethod
+    def parse(cls, data: bytes, name: str) -> "Link":
+        try:
+            first, second = data.removesuffix(b"\n").split(b"\n")
+            if (version := msgspec.json.decode(first, type=_Format).format) != FORMAT:
+                raise BrokenChain(f"{name} has format {version}; upgrade Sluice to read it")
+            seal, signature = (
+                msgspec.json.decode(first, type=Seal),
+                msgspec.json.decode(second, type=Signature),
+            )
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            raise BrokenChain(f"{name} is damaged: it is not the two lines of a seal") from None
+        return cls(seal, hashlib.sha256(first).hexdigest(), signature, data)
+
+    @property
+    def pair(self) -> str:
+        return f"{self.seal.tenant}/{self.seal.landscape}"
+
+
+class _Format(Struct):
+    format: int
+
+
+def signed_text(digest: str) -> bytes:
+    return f"sluice-seal-{FORMAT} {digest}".encode()
+
+
+def read_chain(
+    root: Store, pair: str, keys: "PublicKeys | None" = None, start: int = 0, previous: str | None = None
+) -> Iterator[Link]:
+    """Yields the seals from `start`, whose `previous` is given. With `keys`, it checks the signatures."""
+    after = layout.seal_key(pair, start - 1) if start else ""
+    listed = (each.key for each in root.listing(layout.pair_folder(pair, layout.SEALS), after=after))
+    stored = map_concurrently(lambda key: (key, root.get(key).data), filter(_SEAL_NAME.search, listed))
+    signers: list[str] = []
+    for sequence, (key, data) in enumerate(stored, start):
+        if key != (expected := layout.seal_key(pair, sequence)):
+            raise BrokenChain(f"{root.url(expected)} is missing, though later seals are there")
+        link = Link.parse(data, url := root.url(key))
+        if (link.pair, link.seal.sequence) != (pair, sequence):
+            raise BrokenChain(f"{url} is a seal of another chain, or of another place in this one")
+        if link.seal.previous != previous:
+            raise BrokenChain(f"{url} does not follow from the seal before it; one of the two was changed")
+        if keys:
+            _check_signature(link, url, keys, signers)
+        previous = link.digest
+        yield link
+
+
+def _check_signature(link: Link, url: str, keys: "PublicKeys", signers: list[str]) -> None:
+    """`signers` holds the ids of the keys that have signed the chain so far, in order."""
+    id = link.signature.key
+    if id not in keys.ders:
+        raise BrokenChain(f"{url} was signed by a key that was not given; if the key was changed, give both")
+    if not keys.has_signed(id, link.signature.signature, signed_text(link.digest)):
+        raise BrokenChain(f"{url} does not match its signature")
+    if id in signers[:-1]:
+        raise BrokenChain(f"{url} was signed by a key that had already been replaced")
+    if id not in signers:
+        signers.append(id)
+
+
+def pairs_below(root: Store, top: str, tenant: str | None = None) -> set[str]:
+    """The pairs that have a folder in `integrated/`, `seals/` or the index."""
+    tenants = [layout.tenant_folder(tenant, top)] if tenant else root.folders(top)
+    folders = (folder for inside in map_concurrently(root.folders, tenants) for folder in inside)
+    return {pair for folder in folders if (pair := layout.pair_of_folder(folder))}

@@ -1,0 +1,212 @@
+"""`sluice seal check`: what a tenant or an auditor can prove from the folders and a public key alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sluice.core import layout
+from sluice.core.concurrency import map_concurrently
+from sluice.core.errors import quoted
+from sluice.evidence.objects import Unreadable, download, downloads_at_once, sha256_of
+from sluice.evidence.report import MAX_FINDINGS, Result
+from sluice.evidence.seals.chain import BrokenChain, Link, SealedObject, pairs_below, read_chain
+from sluice.evidence.seals.keys import PublicKeys
+from sluice.storage import Store
+
+HOUR = timedelta(hours=1)
+LATE_AFTER = timedelta(days=1)  # From the end of the records' own hour.
+SEAL_INTERVAL = timedelta(days=1)  # A listed pair gets a seal at least this often.
+
+
+class HourChange(Struct):
+    """Objects of one hour that were added late, or removed."""
+
+    hour: str
+    sealed: datetime | None  # None for objects that have expired, and that no seal lists as removed yet.
+    why: str
+    objects: int
+    records: int
+
+
+class ChainResult(Struct, kw_only=True):
+    """What was found for one pair, within the range."""
+
+    seals: int = 0
+    last_sealed: datetime | None = None
+    last_digest: str | None = None
+    objects: int = 0  # Sealed, and found unchanged.
+    records: int = 0
+    bytes: int = 0
+    unsealed: int = 0
+    unchecked: int = 0  # Archived objects.
+    faults: int = 0
+    ends_early: bool = False  # The chain stops before the range does.
+    gaps: list[tuple[str, str]] = []  # The first and last hour of each span without a sealed object.
+    late: list[HourChange] = []
+    removed: list[HourChange] = []
+    findings: list[str] = []
+
+    def note(self, finding: str) -> None:
+        if len(self.findings) < MAX_FINDINGS:
+            self.findings.append(finding)
+
+    def fault(self, finding: str) -> None:
+        self.faults += 1
+        self.note(finding)
+
+
+class _Sealed(NamedTuple):
+    entry: SealedObject
+    at: datetime
+
+
+@dataclass(frozen=True)
+class SealCheck:
+    """One check. The range is of the records' own time, and takes in every hour that it touches."""
+
+    root: Store
+    keys: PublicKeys
+    now: datetime
+    start: datetime | None = None
+    end: datetime | None = None
+    known: Sequence[Link] = field(default_factory=tuple)  # Seals seen earlier, which must still be there.
+
+    def run(self, tenant: str | None = None) -> dict[str, ChainResult]:
+        pairs = {link.pair for link in self.known}
+        for top in (layout.SEALS, layout.INTEGRATED):
+            pairs |= pairs_below(self.root, top, tenant)
+        results = {pair: self._check_pair(pair) for pair in sorted(pairs)}
+        if strays := list(self._outside_any_pair(tenant)):
+            results["(no pair)"] = ChainResult(unsealed=len(strays))
+            results["(no pair)"].note(f"{self.root.url(strays[0])} is in no pair's folder, and is not sealed")
+        return results
+
+    def _check_pair(self, pair: str) -> ChainResult:
+        result, folder = ChainResult(), layout.pair_folder(pair)
+        try:
+            sealed, retention_days = self._read_chain(pair, result)
+        except BrokenChain as broken:
+            result.fault(str(broken))
+            return result
+        present, unsealed = [], []
+        for key, _, _ in self.root.listing(folder):
+            if key.removeprefix(folder) in sealed:
+                present.append(sealed.pop(key.removeprefix(folder)))
+            elif self._in_range(key.removeprefix(folder)):
+                unsealed.append(key)
+        expired = [each.entry for each in sealed.values() if each.entry.has_expired(retention_days, self.now)]
+        result.removed += _by_hour([(each, None, "expired") for each in expired])
+        for key in sorted(sealed.keys() - {each.key for each in expired}):
+            result.fault(f"{self.root.url(folder + key)} was sealed, and is missing")
+        self._check_objects(folder, [each.entry for each in present], result)
+        result.unsealed = len(unsealed)
+        for key in unsealed:
+            result.note(f"{self.root.url(key)} is not sealed")
+        late = [
+            (entry, at, "late") for entry, at in present if at - _time(_hour(entry.key)) > HOUR + LATE_AFTER
+        ]
+        result.late, result.gaps = _by_hour(late), self._gaps({_hour(each.entry.key) for each in present})
+        covered_until = (result.last_sealed or datetime.min.replace(tzinfo=UTC)) + SEAL_INTERVAL
+        result.ends_early = bool(self.end and covered_until < min(self.end, self.now))
+        return result
+
+    def _read_chain(self, pair: str, result: ChainResult) -> tuple[dict[str, _Sealed], int | None]:
+        """Checks the whole chain. Returns the objects in range that are still sealed, and the retention."""
+        sealed: dict[str, _Sealed] = {}
+        known = {(link.seal.sequence, link.digest) for link in self.known if link.pair == pair}
+        removed, retention_days = [], None
+        for seal, digest, _, _ in read_chain(self.root, pair, self.keys):
+            known.discard((seal.sequence, digest))
+            for removal in seal.removed:
+                if removal.key in sealed and sealed[removal.key].entry.sha256 == removal.sha256:
+                    removed.append((sealed.pop(removal.key).entry, seal.sealed, removal.why))
+            for entry in (each for each in seal.added if self._in_range(each.key)):
+                first = sealed.setdefault(entry.key, _Sealed(replace(entry, sources=()), seal.sealed))
+                if first.entry.sha256 != entry.sha256:
+                    raise BrokenChain(
+                        f"seal {seal.sequence} of {pair} seals {quoted(entry.key, 200)} with other bytes"
+                    )
+            result.seals, result.last_sealed, result.last_digest = seal.sequence + 1, seal.sealed, digest
+            retention_days = seal.retention_days
+        if known:
+            raise BrokenChain(f"the known seal {min(known)[0]} is no longer in the chain of {pair}")
+        result.removed = _by_hour(removed)
+        return sealed, retention_days
+
+    def _check_objects(self, folder: str, entries: list[SealedObject], result: ChainResult) -> None:
+        at_once = downloads_at_once(each.bytes for each in entries)
+        digests = map_concurrently(
+            lambda entry: stored_digest(self.root, folder + entry.key), entries, at_once
+        )
+        for entry, found in zip(entries, digests, strict=True):
+            url = self.root.url(folder + entry.key)
+            if found == entry.sha256:
+                result.objects += 1
+                result.records += entry.records
+                result.bytes += entry.bytes
+            elif isinstance(found, Unreadable) and found.is_archived:
+                result.unchecked += 1
+                result.note(f"{url} {found}")
+            else:
+                result.fault(
+                    f"{url} {found if isinstance(found, Unreadable) else 'has changed since it was sealed'}"
+                )
+
+    def _outside_any_pair(self, tenant: str | None) -> Iterator[str]:
+        if not (self.start or self.end):  # Such an object has no hour.
+            top = layout.tenant_folder(tenant) if tenant else layout.INTEGRATED
+            yield from (key for key, _, _ in self.root.listing(top) if not layout.pair_of_folder(key))
+
+    def _in_range(self, key: str) -> bool:
+        """An object outside the hours' folders is in every range, since a query may read it."""
+        if not (hour := _hour(key)):
+            return True
+        is_early = self.start and hour < f"{self.start:%Y-%m-%dT%H}"
+        return not (is_early or (self.end and hour > f"{self.end - timedelta(microseconds=1):%Y-%m-%dT%H}"))
+
+    def _gaps(self, hours: set[str]) -> list[tuple[str, str]]:
+        times = sorted(map(_time, hours))
+        if self.start:
+            times.insert(0, self.start.replace(minute=0, second=0, microsecond=0) - HOUR)
+        if self.end:
+            times.append(min(self.end, self.now) + HOUR - timedelta(microseconds=1))
+        spans = ((before + HOUR, after - HOUR) for before, after in pairwise(times))
+        return [(f"{first:%Y-%m-%dT%H}", f"{last:%Y-%m-%dT%H}") for first, last in spans if first <= last]
+
+
+def result_of(chains: dict[str, ChainResult]) -> Result:
+    if any(each.faults for each in chains.values()):
+        return "failed"
+    is_open = any(each.unsealed or each.unchecked or each.ends_early for each in chains.values())
+    return "inconclusive" if is_open or not any(each.seals for each in chains.values()) else "verified"
+
+
+def stored_digest(root: Store, key: str) -> str | Unreadable:
+    """The SHA-256 of an object's stored bytes."""
+    if isinstance(file := download(root, key), Unreadable):
+        return file
+    with file:
+        return sha256_of(file)
+
+
+def _by_hour(changes: Sequence[tuple[SealedObject, datetime | None, str]]) -> list[HourChange]:
+    """Counts objects and records for each hour, time of sealing and reason."""
+    groups: dict[tuple[str, datetime | None, str], list[int]] = {}
+    for entry, sealed, why in sorted(changes, key=lambda change: change[0].key):
+        groups.setdefault((_hour(entry.key), sealed, why), []).append(entry.records)
+    return [HourChange(*group, len(records), sum(records)) for group, records in groups.items()]
+
+
+def _hour(key: str) -> str:
+    """The hour of a key below a pair's folder. Empty if it is not in an hour's folder."""
+    partition = layout.Partition.of(layout.pair_folder("any/pair") + key)
+    return partition.hour if partition else ""
+
+
+def _time(hour: str) -> datetime:
+    return datetime.fromisoformat(hour).replace(tzinfo=UTC)

@@ -1,0 +1,26 @@
+"""Reading the copies of seals in the bucket with Object Lock."""
+
+from collections.abc import Iterator
+
+from sluice.core import layout
+from sluice.evidence.seals.chain import Link
+from sluice.storage import Store
+from sluice.storage.s3 import S3Store
+
+
+def last_locked_seals(locked: Store, tenant: str | None) -> Iterator[Link]:
+    """Each pair's last locked seal, which pins its whole chain.
+
+    A lock protects a version, not a key: a delete marker or a newer version can hide it.
+    """
+    assert isinstance(locked, S3Store)
+    last: dict[str | None, list[tuple[str, str]]] = {}
+    for key, version in locked.versions(
+        layout.tenant_folder(tenant, layout.SEALS) if tenant else layout.SEALS
+    ):
+        earlier = last.get(pair := layout.pair_of_folder(key), [])
+        last[pair] = [*(each for each in earlier if each[0] == key), (key, version)]
+    for versions in last.values():
+        yield from (
+            Link.parse(locked.get_version(key, version), locked.url(key)) for key, version in versions
+        )

@@ -1,0 +1,105 @@
+"""Appending seals to a pair's chain."""
+
+import hashlib
+import io
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cache
+
+import msgspec
+
+from sluice.core import layout
+from sluice.core.clock import Clock
+from sluice.core.errors import SluiceError
+from sluice.evidence.seals.chain import (
+    FORMAT,
+    BrokenChain,
+    Link,
+    Removal,
+    Seal,
+    SealedObject,
+    Signature,
+    signed_text,
+)
+from sluice.evidence.seals.index import SealIndex, folder_of
+from sluice.evidence.seals.keys import Signer, key_id
+from sluice.storage import Conflict, NotFound, Store
+
+MAX_OBJECTS = 5000  # In one seal. More go into further seals.
+
+_HEARTBEAT = timedelta(hours=22)  # The hourly run asks for it, so that leaves a run to spare in a day.
+_ATTEMPTS = 20  # Each lost race means that another sealer's seal went in.
+
+
+@dataclass(frozen=True)
+class Sealer:
+    """Signs what verify has passed. It is safe to repeat, to interrupt, and to run beside another."""
+
+    root: Store
+    signer: Signer
+    clock: Clock = field(default_factory=Clock)
+    retention_days: int | None = None
+    locked: Store | None = None  # A bucket with Object Lock, which gets a copy of each seal.
+
+    def seal(
+        self, pair: str, added: Sequence[SealedObject] = (), removed: Sequence[Removal] = ()
+    ) -> list[Seal]:
+        """Seals what is not sealed yet, and returns the new seals. An idle pair gets an empty one daily."""
+        written: list[Seal] = []
+        for _ in range(_ATTEMPTS + len(added) // MAX_OBJECTS):
+            index, last = self._caught_up(pair)
+            sealed_in = cache(index.sealed_in)
+            new = [each for each in added if each.key not in sealed_in(folder_of(each.key))]
+            gone = [each for each in removed if each.key in sealed_in(folder_of(each.key))]
+            if last and not (new or gone) and self.clock.now() - last.seal.sealed < _HEARTBEAT:
+                return written
+            link = self._signed(pair, last, new[:MAX_OBJECTS], gone)
+            with suppress(Conflict):
+                self.root.swap(layout.seal_key(pair, link.seal.sequence), link.data, None)
+                written.append(link.seal)
+                self._take_in(index, link)
+                if len(new) <= MAX_OBJECTS:
+                    return written
+        raise SluiceError(f"the chain of {pair} keeps changing; run this again")
+
+    def _caught_up(self, pair: str) -> tuple[SealIndex, Link | None]:
+        """The index, with any seal that another sealer left out of it, and the chain's last seal."""
+        index, link = SealIndex(self.root, pair), None
+        for link in index.links_from_head():
+            if not (index.head and index.head.sequence >= link.seal.sequence):
+                self._take_in(index, link)
+        return index, link
+
+    def _take_in(self, index: SealIndex, link: Link) -> None:
+        if self.locked:
+            key = layout.seal_key(link.pair, link.seal.sequence)
+            try:
+                if self.locked.get(key).data != link.data:
+                    raise BrokenChain(
+                        f"{self.root.url(key)} differs from its locked copy, {self.locked.url(key)}"
+                    )
+            except NotFound:
+                # Object Lock refuses a PUT without a checksum.
+                self.locked.put(key, io.BytesIO(link.data), {"ChecksumAlgorithm": "SHA256"})
+        index.add(link)
+
+    def _signed(
+        self, pair: str, last: Link | None, added: list[SealedObject], removed: list[Removal]
+    ) -> Link:
+        tenant, landscape = pair.split("/")
+        seal = Seal(
+            format=FORMAT,
+            tenant=tenant,
+            landscape=landscape,
+            sequence=last.seal.sequence + 1 if last else 0,
+            previous=last.digest if last else None,
+            sealed=self.clock.now().replace(microsecond=0),
+            added=added,
+            removed=removed,
+            retention_days=self.retention_days,
+        )
+        digest = hashlib.sha256(first := msgspec.json.encode(seal)).hexdigest()
+        signature = Signature(key_id(self.signer.public_der), self.signer.sign(signed_text(digest)))
+        return Link(seal, digest, signature, b"%b\n%b\n" % (first, msgspec.json.encode(signature)))
