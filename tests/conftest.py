@@ -48,8 +48,11 @@ def service_models():
 
 
 @pytest.fixture
-def moto(service_models):
+def moto(service_models, monkeypatch):
     """AWS, mocked in this process. Each test gets a new default boto3 session, and may add hooks to it."""
+    # A child process would not be mocked, and would call the real AWS.
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    monkeypatch.setattr("sluice.engine.processes.ProcessPoolExecutor", None)
     with mock_aws():
         session = botocore.session.get_session()
         session.register_component("data_loader", service_models)

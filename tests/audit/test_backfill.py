@@ -113,7 +113,7 @@ def test_backfill_does_not_count_a_quarantined_record_twice(work, changes_schema
     receipt = work.receipt()
     assert receipt["quarantined"] == len(work.quarantine()) == (1 if changes_schema else 2)
     assert receipt["read"] == sum(receipt["forwarded"].values()) + receipt["quarantined"] == 9
-    assert work.json("verify", *flags)["counted_only"] == changes_schema
+    assert work.json("verify", *flags)["result"] == work.json("verify", "--deep")["result"] == "verified"
 
 
 def test_each_pair_can_be_repaired_under_the_schema_that_it_was_delivered_with(history):
@@ -121,8 +121,7 @@ def test_each_pair_can_be_repaired_under_the_schema_that_it_was_delivered_with(h
     history.run("backfill", "--tenant", "new", *brief)
     delivered = history.objects("integrated/")
     shutil.rmtree(history.out / "integrated")
-    assert history.json("verify", "--repair", expect=1).items() >= {"repaired": 4, "missing": 6}.items()
-    assert history.json("verify", "--repair", *brief)["repaired"] == 6
+    assert history.json("verify", "--repair")["repaired"] == 10
     assert history.objects("integrated/") == delivered
 
 

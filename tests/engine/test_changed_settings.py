@@ -41,3 +41,12 @@ def test_an_altered_copy_is_a_fault_even_beside_the_true_line(work):
     forged = gzip.decompress(path.read_bytes()).replace(b"production-1", b"forged")
     path.with_name("more.json.gz").write_bytes(gzip.compress(forged))
     assert work.json("verify", *OTHER_SETTINGS, expect=1)["altered"] == 1
+
+
+def test_lines_that_the_first_attempt_left_are_compared_under_its_own_schema(work):
+    fail_at(work, "integrated/tenant=shimz")
+    (left,) = work.paths()
+    left.rename(left.with_name("as-firehose-would-name-it.json.gz"))
+    work.run("filter", *OTHER_SETTINGS)
+    report = work.json("verify")
+    assert (report["result"], report["delivered"], report["duplicated"]) == ("verified", 5, 3)

@@ -1,6 +1,5 @@
 """Reconciling sources, receipts and delivered lines, and repairing what is missing."""
 
-import gzip
 import json
 import os
 import shutil
@@ -9,13 +8,16 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.objects import lines_in, write
 from tests.support.records import GARBAGE, HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of
 
 KI4G, SHIMZ = activities(5), activities(3, "shimz/production")
 FAULTS = ("missing", "unprocessed", "duplicated", "misplaced", "altered", "foreign")
 OTHER_SETTINGS = ["--raw", "always"]
 # Under other schema settings than a source was read with, verify can only count lines, not compare them.
-compared_or_counted = pytest.mark.parametrize("flags", [[], OTHER_SETTINGS], ids=["compared", "counted"])
+compared_or_counted = pytest.mark.parametrize(
+    "flags", [[], OTHER_SETTINGS], ids=["same settings", "other settings"]
+)
 
 
 @pytest.fixture
@@ -25,15 +27,6 @@ def filtered(work):
     work.add([*KI4G, *SHIMZ, activity("trial/production")])
     work.run("filter")
     return work
-
-
-def lines_in(path):
-    return gzip.decompress(path.read_bytes()).splitlines()
-
-
-def write(path, lines):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(gzip.compress(b"".join(line + b"\n" for line in lines)))
 
 
 def faults(report):
@@ -99,10 +92,11 @@ def test_an_edited_line_is_altered_and_its_record_missing(filtered):
     assert faults(filtered.json("verify", expect=1)) == {"altered": 1, "missing": 1}
 
 
-def test_lines_without_a_sluice_id_are_foreign_and_no_fault(filtered):
+def test_lines_that_no_receipt_accounts_for_are_a_fault_unless_they_are_allowed(filtered):
     foreign_lines = [b'{"a": 1}', b"not JSON", b'{"_id": 7}', b'{"_id": "aaaaaaaaaaaaaaaa-1"}']
     write(filtered.paths()[0].with_name("theirs.json.gz"), foreign_lines)
-    assert faults(filtered.json("verify")) == {"foreign": 4}
+    assert faults(filtered.json("verify", expect=1)) == {"foreign": 4}
+    assert faults(filtered.json("verify", "--allow-foreign")) == {"foreign": 4}
 
 
 def test_a_damaged_object_is_named_and_its_records_missing(filtered):
@@ -141,7 +135,7 @@ def test_a_lost_quarantine_is_a_fault_that_repair_fixes(work, damage):
 
 def test_a_deleted_source_is_still_checked_by_its_receipt(filtered):
     (filtered.sources / "a.gz").unlink()
-    assert filtered.json("verify")["counted_only"] == 1
+    assert filtered.json("verify")["result"] == "verified"
     filtered.paths()[0].unlink()
     assert "the source no longer exists" in filtered.run("verify", "--repair", expect=1).stdout
 
@@ -162,19 +156,17 @@ def test_repair_delivers_exactly_what_is_missing(filtered):
     assert faults(filtered.json("verify")) == {}
 
 
-@pytest.mark.parametrize(
-    "reason", ["no longer whitelisted", "past retention", "other schema or layout settings"]
-)
+@pytest.mark.parametrize("reason", ["no longer whitelisted", "past retention", "which are not stored"])
 def test_repair_says_why_a_missing_record_must_not_be_delivered(work, reason):
     work.add(activities(2, timestamp=1_600_000_000_000))
-    work.run("filter")
+    work.run("filter", *OTHER_SETTINGS)
     work.paths()[0].unlink()
     (config := work.root / "dev.toml").write_text("[retention]\nintegrated_days = 30")
-    flags = {"past retention": ["--config", config], "other schema or layout settings": OTHER_SETTINGS}.get(
-        reason, []
-    )
-    if not flags:
+    if reason == "no longer whitelisted":
         work.allow("shimz/production")
+    elif reason == "which are not stored":
+        shutil.rmtree(work.out / "schemas")
+    flags = ["--config", config] if reason == "past retention" else []
     assert reason in work.run("verify", "--repair", *flags, expect=1).stdout
     assert work.lines() == []
 

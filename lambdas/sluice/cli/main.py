@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from sluice.aws.errors import EXPECTED_ERRORS, describe_error
-from sluice.cli import deliver, ingest, inspect, route, sort, status, verify, whitelist
+from sluice.cli import deliver, ingest, inspect, route, seal, sort, status, verify, whitelist
 from sluice.cli.output import printable
 
 
@@ -32,7 +32,8 @@ def main() -> None:
       sluice filter demo/protobuf --whitelist demo/whitelist.csv --out demo
       sluice verify demo/protobuf --whitelist demo/whitelist.csv --out demo
 
-    Exit codes: 0 done; 1 failed, or verify found a fault; 2 wrong usage; 3 done, with records quarantined.
+    Exit codes: 0 done; 1 failed, or verify found a fault; 2 wrong usage; 3 done, with records quarantined;
+    4 no fault was found, but not everything could be checked.
     """
 
 
@@ -43,6 +44,7 @@ for _command in (
     deliver.backfill,
     deliver.redrive,
     verify.verify,
+    seal.seal,
     status.status,
     whitelist.whitelist,
     route.route,

@@ -29,7 +29,10 @@ class _Time(click.ParamType[datetime]):
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def _all_of(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+TIME = _Time()
+
+
+def all_of(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -38,19 +41,19 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-settings = _all_of(
+settings = all_of(
     click.option("--env", metavar="NAME", help="Take every default from conf/NAME.toml, including buckets."),
     click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="Like --env, from FILE."),
 )
 
-environment = _all_of(
+environment = all_of(
     settings,
     click.option("--whitelist", metavar="CSV", help="The whitelist in force: a path or an s3:// URL."),
 )
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the table.")
 
-schema = _all_of(
+schema = all_of(
     click.option("--proto", metavar="FILE", help="A .proto file or descriptor set.  [default: the example]"),
     click.option("--proto-path", metavar="DIR", multiple=True, help="Another folder to search for imports."),
     click.option("--message", metavar="FULL.NAME", help="The records' message type."),
@@ -64,14 +67,14 @@ schema = _all_of(
     click.option("--raw", type=click.Choice(get_args(Raw), False), help="When a line gets _raw."),
 )
 
-pipeline = _all_of(
+pipeline = all_of(
     click.argument("sources", metavar="SOURCE...", nargs=-1),
     environment,
     click.option("--out", metavar="DEST", help="Holds integrated/, quarantine/ and receipts/."),
     click.option(
-        "--from", "start", type=_Time(), help="Only sources that arrived at or after this (UTC by default)."
+        "--from", "start", type=TIME, help="Only sources that arrived at or after this (UTC by default)."
     ),
-    click.option("--to", "end", type=_Time(), help="Only sources that arrived before this."),
+    click.option("--to", "end", type=TIME, help="Only sources that arrived before this."),
     click.option("--all-folders", is_flag=True, help="Also list S3 folders dated outside --from and --to."),
     schema,
     click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Files to work on at once."),
@@ -79,3 +82,12 @@ pipeline = _all_of(
 )
 
 remote = click.option("--remote", is_flag=True, help="Queue the work for the deployed backfill function.")
+
+public_key = click.option(
+    "--public-key",
+    "public_keys",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="FILE",
+    multiple=True,
+    help="Check the seals' signatures with this. Give it again for each key that the chain has had.",
+)

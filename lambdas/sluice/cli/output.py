@@ -14,6 +14,7 @@ from sluice.core.counts import Tally
 
 FAILED = 1
 QUARANTINED = 3
+EXIT_CODES = {"verified": 0, "pending": 0, "failed": FAILED, "inconclusive": 4}
 
 _DROPPED_ROWS = 20
 

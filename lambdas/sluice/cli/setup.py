@@ -88,9 +88,12 @@ class Setup:
         spec = FilterSpec(self.schema, self.root, self.settings.producer_permissions)
         return Runner(build_job(spec, self.storage), self.storage)
 
-    def selection(self, *, required: bool = True) -> Selection:
+    def check_range(self) -> None:
         if self.start and self.end and self.start >= self.end:
             raise click.UsageError("--from must be earlier than --to, which is exclusive")
+
+    def selection(self, *, required: bool = True) -> Selection:
+        self.check_range()
         locations = self.sources
         if required and not locations:
             locations = (self._deployed("SOURCE", self.settings.central_url + layout.SOURCES),)

@@ -1,78 +1,144 @@
 """The command that checks what was delivered."""
 
 import sys
+from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
 
 import click
 import msgspec
 from msgspec.structs import asdict
 
 from sluice.cli import options
-from sluice.cli.output import FAILED, print_json, print_table, say, warn, warn_of_typos
+from sluice.cli.output import EXIT_CODES, print_json, print_table, say, warn, warn_of_typos
 from sluice.cli.setup import Setup
-from sluice.engine.discovery import FOLDER_SLACK
-from sluice.evidence import verify as reconcile
-from sluice.evidence.hourly import Reports, is_a_closed_hour
+from sluice.engine.discovery import FOLDER_SLACK, Selection
+from sluice.evidence.context import Context, VerifyOptions
 from sluice.evidence.report import Report
-from sluice.evidence.shortfall import VerifyOptions
+from sluice.evidence.reports import Reports, is_a_closed_hour
+from sluice.evidence.seals.keys import PublicKeys, Signer
+from sluice.evidence.seals.write import Sealer
+from sluice.evidence.tasks import Scope
+from sluice.evidence.verify import verify as run_verification
+from sluice.formats.protobuf.compiler import load_schema
 
 _ALWAYS_SHOWN = ("due", "delivered", "missing", "unprocessed", "duplicated", "misplaced")
+_WHAT_TO_DO = {
+    (
+        "missing",
+        "lost_quarantines",
+    ): "Run this again with --repair to write what is lost again, from its source.",
+    ("unprocessed_files",): "Run sluice filter for the files that have no finished receipt.",
+    ("altered", "misplaced", "damaged_objects"): (
+        "Keep a copy of each faulty object as evidence, delete it, and run this again with --repair."
+    ),
+    (
+        "unaccounted",
+    ): "Delete the lines that no receipt accounts for, or if they are yours, give --allow-foreign.",
+    ("broken_seals",): "Restore the sealed objects or seals from their earlier versions; see docs/seals.md.",
+    ("nothing_to_check",): (
+        "There was nothing to check. --from and --to go by when a file arrived, not by its records."
+    ),
+}
+
+verify_flags = options.all_of(
+    click.option("--deep", is_flag=True, help="Also convert every source again, to check the filter itself."),
+    click.option(
+        "--repair", is_flag=True, help="Deliver exactly the missing records. Nothing is ever deleted."
+    ),
+    click.option("--allow-foreign", is_flag=True, help="Lines that no receipt accounts for are no fault."),
+    click.option(
+        "--grace",
+        type=click.IntRange(0, 10**8),
+        metavar="SECONDS",
+        help="How long Firehose may take to deliver.  [default: 4 buffer intervals]",
+    ),
+    options.public_key,
+    click.option(
+        "--report", "stores", is_flag=True, help="Store the result in reports/, as that hour's report."
+    ),
+    options.pipeline,
+)
 
 
 @click.command()
-@click.option("--repair", is_flag=True, help="Deliver exactly the missing records. Nothing is ever deleted.")
-@click.option(
-    "--grace",
-    type=click.IntRange(0, 10**8),
-    metavar="SECONDS",
-    help="How long Firehose may take to deliver.  [default: 4 buffer intervals]",
-)
-@click.option("--report", "stores", is_flag=True, help="Store the result in reports/, as that hour's report.")
-@options.pipeline
-def verify(repair: bool, grace: int | None, stores: bool, **flags: Any) -> None:
-    """Reconcile sources, receipts and delivered lines.
+@verify_flags
+def verify(**flags: Any) -> None:
+    """Check every delivered line against its receipt's digests.
 
-    Exits with 1 if a record is missing, unprocessed, misplaced or altered.
+    Exits with 1 if anything is missing, altered, misplaced, forged or unreadable, and with 4 if no fault was
+    found but something could not be checked.
 
     \b
     Examples:
       sluice verify demo/protobuf --whitelist demo/whitelist.csv --out demo
       sluice verify --env prod --from 2026-03-09 --to 2026-03-10 --json
     """
+    verify_and_exit(None, **flags)
+
+
+def verify_and_exit(
+    signer: Signer | None,
+    *,
+    deep: bool,
+    repair: bool,
+    allow_foreign: bool,
+    grace: int | None,
+    public_keys: tuple[Path, ...],
+    stores: bool,
+    **flags: Any,
+) -> NoReturn:
+    """With a `signer`, it also seals what has passed."""
     setup = Setup.of(**flags)
-    selection, runner = setup.selection(), setup.runner
-    if stores and (setup.sources or not is_a_closed_hour(selection, runner.clock.now())):
-        raise click.UsageError("--report needs --env, no SOURCE, and one whole past hour as --from and --to")
-    options = VerifyOptions(
+    settings, selection = setup.settings, _selection(setup)
+    schema_settings = msgspec.structs.replace(settings.schema, **setup.schema_flags)
+    chosen = VerifyOptions(
         setup.whitelist,
-        retention=setup.settings.retention,
+        settings.retention,
         grace=None if grace is None else timedelta(seconds=grace),
         repair=repair,
+        deep=deep,
+        allow_foreign=allow_foreign or settings.verify.allow_foreign,
+        foreign_before=settings.start_time,
+        producer_permissions=settings.producer_permissions,
+        schema_settings=schema_settings,
+        public_keys=PublicKeys.read(public_keys) if public_keys else None,
     )
-    report = reconcile.verify(runner, setup.schema, selection, options, setup.threads)
+    context = Context(setup.storage, setup.root, chosen, partial(load_schema, schema_settings))
+    if stores and (setup.sources or not is_a_closed_hour(selection, context.clock.now())):
+        raise click.UsageError("--report needs --env, no SOURCE, and one whole past hour as --from and --to")
+    days = settings.retention.integrated_days
+    sealer = Sealer(context.root, signer, context.clock, days) if signer else None
+    scope = Scope(selection, is_live=bool(setup.config_path and not setup.out))
+    report = run_verification(context, scope, setup.jobs, sealer)
     if stores:
-        stored = Reports(runner.job.root).add(selection, runner.clock.now(), report, setup.whitelist.version)
+        stored = Reports(context.root).add(selection, context.clock.now(), report, setup.whitelist.version)
         warn(f"Stored {stored.url}")
     near_misses = setup.whitelist.near_misses(report.dropped_pairs)
     if setup.as_json:
-        scope = {"from": setup.start, "to": setup.end, "all_folders": not selection.skips_folders}
-        print_json(msgspec.to_builtins({**report.as_dict(), **scope, "near_misses": near_misses}))
+        shown = {"from": setup.start, "to": setup.end, "all_folders": not selection.skips_folders}
+        print_json(msgspec.to_builtins({**report.as_dict(), **shown, "near_misses": near_misses}))
     else:
-        _print(report, setup)
+        _print(report, setup, has_sealed=bool(signer))
     if selection.skips_folders:
         warn(
             f"Folders dated over {FOLDER_SLACK.days} days from the range may be left out; see --all-folders."
         )
-    if not report.files:
-        warn(
-            "Warning: no source was selected. --from and --to go by when a file arrived, not by its records."
-        )
     warn_of_typos(near_misses)
-    sys.exit(0 if report.ok else FAILED)
+    sys.exit(EXIT_CODES[report.result])
 
 
-def _print(report: Report, setup: Setup) -> None:
+def _selection(setup: Setup) -> Selection:
+    """Sources are needed only to find files that were never processed, so they may be gone."""
+    selection = setup.selection(required=not setup.out)
+    if not (selection.locations and all(map(setup.storage.exists, setup.sources))):
+        warn("Warning: SOURCE is absent, so a file that was never processed would not be noticed.")
+    return replace(selection, may_be_empty=True)
+
+
+def _print(report: Report, setup: Setup, *, has_sealed: bool) -> None:
     totals = {name: count for name, count in asdict(report.totals).items() if count or name in _ALWAYS_SHOWN}
     rows = [
         (pair, [getattr(counts, name) for name in totals]) for pair, counts in sorted(report.pairs.items())
@@ -86,10 +152,20 @@ def _print(report: Report, setup: Setup) -> None:
         say(finding)
     if report.more_findings:
         say(f"... and {report.more_findings:,} more findings")
-    if report.counted_only:
-        say(f"{report.counted_only:,} file(s) were only counted: other settings, or the source is gone")
     for pair, count in sorted(report.backfill_candidates.items()):
         say(f"Backfill candidate: {pair} is listed now, and had {count:,} record(s) dropped")
         say(f"  {setup.backfill_command(pair)}")
-    pending = f", with {report.totals.pending:,} record(s) still in Firehose" if report.totals.pending else ""
-    say(f"Verified{pending}." if report.ok else "Verification FAILED.")
+    counts = report.as_dict()
+    for names, advice in _WHAT_TO_DO.items():
+        if any(map(counts.get, names)):
+            say(advice)
+    if has_sealed:
+        say(f"Sealed {report.sealed:,} object(s).")
+    on_their_way = report.totals.pending + report.in_flight
+    verdicts = {
+        "verified": "Verified.",
+        "pending": f"No fault so far, but {on_their_way:,} record(s) are still on their way.",
+        "inconclusive": "INCONCLUSIVE: no fault was found, but not everything could be checked.",
+        "failed": "Verification FAILED.",
+    }
+    say(verdicts[report.result])

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -15,11 +16,16 @@ from sluice.audit.healing import HealingRouting
 from sluice.audit.job import FilterSpec, HealSpec
 from sluice.audit.routing import TenantRouting
 from sluice.config import SchemaSettings
-from sluice.core.clock import NO_DEADLINE, Clock, Deadline
+from sluice.core.clock import NO_DEADLINE, Clock, Deadline, OutOfTime
 from sluice.engine.discovery import Selection, find_sources
 from sluice.engine.job import Job, build_job
 from sluice.engine.runner import Runner
 from sluice.engine.summary import Summary
+from sluice.evidence import verify as evidence
+from sluice.evidence.context import Context, VerifyOptions
+from sluice.evidence.hourly import RunName
+from sluice.evidence.reports import Reports, closed_hours, due_hours
+from sluice.evidence.tasks import Scope
 from sluice.formats import framing
 from sluice.formats.firehose_errors import failed_lines
 from sluice.formats.protobuf.compiler import load_schema
@@ -160,6 +166,53 @@ def _pipeline_of(storage: Storage, job: Job) -> Pipeline:
 def redrive_quarantine(pipeline: Any, healing: Any, whitelist: Whitelist, selection: Selection) -> Summary:
     job = build_job(HealSpec(healing.schema, pipeline.dest.url()), pipeline.storage)
     return redrive.redrive_quarantine(pipeline, job, whitelist, selection)
+
+
+def verify(pipeline: Any, schema: Any, selection: Selection, standards: Any, jobs: int = 1) -> Any:
+    """`jobs` counted threads, and requests are now concurrent in any case."""
+    permissions = pipeline.job.producer_permissions
+    options = replace(standards, schema_settings=schema.settings, producer_permissions=permissions)
+    context = Context(
+        pipeline.storage, pipeline.job.root.url(), options, lambda: schema, pipeline.clock, pipeline.deadline
+    )
+    is_live = selection.may_be_empty
+    return evidence.verify(context, Scope(selection, is_live), processes=1)
+
+
+def result_of(report: Any) -> Any:
+    return report.result
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """Verifies the due hours in the invocation itself, and seals nothing."""
+
+    settings: Any
+    schema: Any
+    pipeline: Any
+    telemetry: Any
+
+    def __call__(self, event: object, context: Any) -> dict[str, int]:
+        runner = self.pipeline.with_deadline(
+            Deadline(lambda: context.get_remaining_time_in_millis() / 1000 - 30)
+        )
+        settings, reports, now = self.settings, Reports(runner.job.root), runner.clock.now()
+        verdicts = reports.latest(hours := closed_hours(now, settings.start_time))
+        whitelist = Whitelist.read(runner.storage, settings.whitelist_url)
+        options = VerifyOptions(whitelist, settings.retention, foreign_before=settings.start_time)
+        with suppress(OutOfTime):
+            for hour in list(due_hours(hours, verdicts)):
+                runner.deadline.check()
+                selection = RunName(now, hour, settings.verify_all_folders).scope(settings).selection
+                report = verify(runner, self.schema, selection, options)
+                if hour not in verdicts or verdicts[hour].result != report.result:
+                    verdicts[hour] = reports.add(selection, runner.clock.now(), report, whitelist.version)
+        failed = sum(each.result == "failed" for each in verdicts.values())
+        counts = {"HoursFailed": failed, "HoursUnverified": len(hours) - len(verdicts)}
+        for metric, count in counts.items():
+            self.telemetry.count(metric, count)
+        self.telemetry.flush()
+        return counts
 
 
 def sources(storage: Storage, dest: Store, selection: Selection) -> Iterator[Source]:

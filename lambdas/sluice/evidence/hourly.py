@@ -1,89 +1,99 @@
-"""The record for auditors: each closed hour is verified, and the result is stored."""
+"""The hourly runs of a deployed stack: which to start, and which to push on with."""
 
+import io
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-import msgspec
+from msgspec import Struct
 
+from sluice.config import Settings
 from sluice.core import layout
 from sluice.engine.discovery import Selection
-from sluice.evidence.report import Report
-from sluice.storage import Conflict, Store
+from sluice.evidence.reports import HOUR, HOURS_WATCHED, Verdict, due_hours
+from sluice.evidence.tasks import Scope
+from sluice.storage import Store
 
-FORMAT = 1
-HOUR = timedelta(hours=1)
-HOURS_WATCHED = 72  # So that a weekend's outage leaves no gap.
-
-Result = Literal["verified", "pending", "failed"]
-
-_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z-(verified|pending|failed)\.json")
+_START_AFRESH_AFTER = timedelta(hours=6)  # In case a run cannot end, as when one of its files is damaged.
+_RUN_NAME = re.compile(r"([0-9]{8}T[0-9]{6}Z)_([0-9]{8}T[0-9]{2})(_all)?")
 
 
-class Verdict(NamedTuple):
-    """An hour's latest result, and the URL of its report."""
+class ProofItem(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A message to the check function or the seal function."""
 
-    result: str
-    url: str
-
-
-def closed_hours(now: datetime, start: datetime | None) -> list[datetime]:
-    """The hours that are watched, newest first."""
-    current = now.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
-    hours = (current - HOUR * back for back in range(1, HOURS_WATCHED + 1))
-    return [hour for hour in hours if start is None or hour + HOUR > start]
+    sluice_proof: int  # The format of the message.
+    # A run without a task asks to push the run on, and to send again the tasks that are not done.
+    run: str = ""
+    task: str = ""
+    recheck: bool = False  # Do one stretch of the rolling check.
+    pairs: tuple[str, ...] = ()  # Give each of these a seal, unless it has had one today.
 
 
-class Reports:
-    """The stored reports. None is ever replaced: an hour gets a further report when its result changes."""
+class RunName(NamedTuple):
+    """Names one verification of one hour."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    started: datetime
+    hour: datetime
+    all_folders: bool = False
 
-    def latest(self, hours: list[datetime]) -> dict[datetime, Verdict]:
-        """Each hour's latest result, read from the objects' names alone."""
-        folders, verdicts = {_folder(hour): hour for hour in hours}, {}
-        for day in sorted({hour.date() for hour in hours}):
-            for key, _ in self._store.entries(layout.REPORTS + layout.day_folder(day)):
-                folder, _slash, name = key.rpartition("/")
-                if (hour := folders.get(f"{folder}/")) and (named := _NAME.fullmatch(name)):
-                    verdicts[hour] = Verdict(named[1], self._store.url(key))
-        return verdicts
+    def __str__(self) -> str:
+        return f"{self.started:%Y%m%dT%H%M%SZ}_{self.hour:%Y%m%dT%H}{'_all' * self.all_folders}"
 
-    def add(self, selection: Selection, now: datetime, report: Report, whitelist: str) -> Verdict:
-        hour, result = selection.start, result_of(report)
-        assert hour
-        key = f"{_folder(hour)}{now:%Y%m%dT%H%M%SZ}-{result}.json"
-        scope = {
-            "from": hour,
-            "to": hour + HOUR,
-            "all_folders": not selection.skips_folders,
-            "checked": now,
-            "whitelist": whitelist,
-        }
-        body = msgspec.json.encode({"format": FORMAT, "result": result, **scope, **report.as_dict()})
-        with suppress(Conflict):  # The schedule may fire twice.
-            self._store.swap(key, msgspec.json.format(body) + b"\n", None)
-        return Verdict(result, self._store.url(key))
+    @classmethod
+    def parse(cls, text: str) -> "RunName | None":
+        if not (parts := _RUN_NAME.fullmatch(text)):
+            return None
+        return cls(
+            datetime.fromisoformat(parts[1]),
+            datetime.fromisoformat(parts[2]).replace(tzinfo=UTC),
+            bool(parts[3]),
+        )
 
-
-def is_a_closed_hour(selection: Selection, now: datetime) -> bool:
-    start, end = selection.start, selection.end
-    return bool(start and end and end <= now and end - start == HOUR and not start.timestamp() % 3600)
+    def scope(self, settings: Settings) -> Scope:
+        selection = Selection(
+            (settings.central_url + layout.SOURCES,),
+            self.hour,
+            self.hour + HOUR,
+            self.all_folders,
+            may_be_empty=True,
+            history_ends=settings.start_time,
+        )
+        return Scope(selection, is_live=True, is_hourly=True, seals=settings.seals.enabled)
 
 
-def result_of(report: Report) -> Result:
-    return "failed" if not report.ok else "pending" if report.totals.pending else "verified"
+@dataclass(frozen=True)
+class Runs:
+    """The register of runs. No role may delete, so a run is closed by a second marker."""
 
+    root: Store
 
-def due_hours(hours: list[datetime], verdicts: dict[datetime, Verdict]) -> Iterator[datetime]:
-    """The hours to verify. Unchecked hours come first, so that a lasting fault cannot use up the time."""
-    yield from (hour for hour in hours if hour not in verdicts)
-    for result in ("pending", "failed"):
-        yield from (hour for hour in hours if hour in verdicts and verdicts[hour].result == result)
+    def start(self, name: RunName) -> None:
+        self.root.put(f"{layout.RUNS}{name}.started", io.BytesIO())
 
+    def close(self, name: RunName) -> None:
+        self.root.put(f"{layout.RUNS}{name}.closed", io.BytesIO())
 
-def _folder(hour: datetime) -> str:
-    return layout.REPORTS + layout.hour_folder(f"{hour:%Y-%m-%dT%H}")
+    def open(self, now: datetime) -> list[RunName]:
+        """The recent runs that have not ended, oldest first."""
+        since = f"{layout.RUNS}{now - HOURS_WATCHED * HOUR:%Y%m%dT%H%M%SZ}"
+        names = [
+            key.removeprefix(layout.RUNS).rpartition(".")
+            for key, _, _ in self.root.listing(layout.RUNS, after=since)
+        ]
+        closed = {name for name, _, state in names if state == "closed"}
+        return [run for name, _, _ in names if name not in closed and (run := RunName.parse(name))]
+
+    def to_work_on(
+        self, now: datetime, hours: list[datetime], verdicts: dict[datetime, Verdict], all_folders: bool
+    ) -> Iterator[RunName]:
+        """Starts a run for each hour that has not passed and has none open. Yields all open runs."""
+        latest = {run.hour: run for run in self.open(now)}
+        for hour in due_hours(hours, verdicts):
+            if hour not in latest or now - latest[hour].started > _START_AFRESH_AFTER:
+                if stuck := latest.pop(hour, None):
+                    self.close(stuck)
+                self.start(run := RunName(now.replace(microsecond=0), hour, all_folders))
+                yield run
+        yield from latest.values()

@@ -1,104 +1,72 @@
-"""Reconciling sources, receipts and delivered lines."""
+"""A verification on this machine, with its repair and its sealing."""
 
+import os
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import timedelta
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sluice.core.concurrency import map_concurrently
-from sluice.core.errors import SluiceError
-from sluice.engine.discovery import Selection, SourceWithReceipt, sources_with_receipts
-from sluice.engine.runner import Runner
-from sluice.engine.summary import result_or_error
-from sluice.evidence.ledger import Ledger
-from sluice.evidence.not_forwarded import (
-    check_dropped,
-    count_pairs,
-    quarantined_positions,
-    report_lost_quarantine,
-)
+from msgspec import structs
+
+from sluice.engine.processes import map_in_processes
+from sluice.evidence.context import Context
+from sluice.evidence.repair import Repair
 from sluice.evidence.report import Report
-from sluice.evidence.scan import delivered_keys, read_back
-from sluice.evidence.shortfall import VerifyOptions
-from sluice.evidence.source_check import SourceCheck, note_misplaced
-from sluice.formats.protobuf.schema import Schema
-from sluice.state.receipts import Receipt
-from sluice.storage import NotFound, Source
+from sluice.evidence.run import Run
+from sluice.evidence.sealing import seal_passed
+from sluice.evidence.seals.write import Sealer
+from sluice.evidence.tasks import PairChanges, Scope, SealResult, SealTask
+from sluice.storage.local import LocalStore
+
+_SHARED_TASK_WEIGHT = 2**25  # Small, so that the cores end together.
+_WORTH_MORE_PROCESSES = 2**29  # Below this weight, starting processes takes longer than it saves.
 
 
 def verify(
-    runner: Runner, schema: Schema, selection: Selection, options: VerifyOptions, jobs: int = 1
+    context: Context, scope: Scope, processes: int | None = None, sealer: Sealer | None = None
 ) -> Report:
-    """Receipts are read before lines, so that on a live system every line that they count is looked for."""
-    report, hours = Report(), set[str]()
-
-    def note_unreadable(error: SluiceError) -> None:
-        report.unreadable_receipts += 1
-        report.note(str(error))
-
-    def cases() -> Iterator[SourceWithReceipt]:
-        for case in sources_with_receipts(runner, selection, note_unreadable):
-            hours.update(case.receipt.hours if case.receipt else ())
-            yield case
-
-    with TemporaryDirectory(prefix="sluice-verify-") as scratch:
-        ledger = Ledger(Path(scratch))
-        ledger.add_cases(cases())
-        keys = delivered_keys(runner.job.root, hours if selection.is_ranged else None)
-        ledger.add_copies(read_back(runner, keys, schema, report))
-        for found in map_concurrently(partial(_check_case, runner, options, ledger), ledger.cases(), jobs):
-            report.files += 1
-            report.add(found)
-        for found in map_concurrently(partial(_check_other, runner, ledger), ledger.other_sources()):
-            report.add(found)
+    """By default, a step that is large enough gets a process for each core. A `sealer` seals what passed."""
+    repair, scope = Repair(context), structs.replace(scope, seals=bool(sealer))
+    if context.options.repair:
+        with _finished_run(context, structs.replace(scope, seals=False), processes) as (run, report):
+            repair.run(run.results("sources", "folders", "parts"))
+    # After a repair, only a second look tells.
+    if not context.options.repair or repair.has_written or sealer:
+        with _finished_run(context, scope, processes, sealer) as (run, report):
+            pass
+    for pair, count in repair.repaired.items():
+        counts = report.of(pair)
+        counts.repaired = min(count, counts.delivered)
+        counts.delivered -= counts.repaired
+    for note in repair.notes:
+        report.note(note)
+    if sealer:
+        listed = [PairChanges(pair, [], []) for pair in sorted(context.options.whitelist.pairs)]
+        report.add(seal_passed(context, sealer, SealTask(listed)).report)  # Each gets a seal at least daily.
     return report
 
 
-def _check_case(runner: Runner, options: VerifyOptions, ledger: Ledger, case: SourceWithReceipt) -> Report:
-    source, receipt = case
-    if receipt and receipt.finished:
-        return _check_finished(runner, options, ledger, source, receipt)
-    report = _strays(runner, ledger, source.id, receipt)
-    report.unprocessed_files = 1
-    report.note(f"{source.url} has {'an unfinished' if receipt else 'no'} receipt")
-    with suppress(NotFound):
-        waiting = count_pairs(runner, source, options.whitelist.pairs, receipt.read if receipt else 0)
-        for pair, count in waiting.items():
-            report.of(pair).unprocessed = count
-    return report
-
-
-def _check_finished(
-    runner: Runner, options: VerifyOptions, ledger: Ledger, source: Source, receipt: Receipt
-) -> Report:
-    quarantined = quarantined_positions(runner, receipt)
-    report = SourceCheck(runner, options, ledger, source, receipt, quarantined or set()).run()
-    report.quarantined = receipt.quarantined
-    report.add(check_dropped(runner, source, receipt, options.whitelist.pairs))
-    days, age = options.retention.quarantine_days, runner.clock.now() - source.arrived
-    if quarantined is None and not (days and age > timedelta(days)):
-        report.add(report_lost_quarantine(runner, source, receipt, repair=options.repair))
-    return report
-
-
-def _check_other(runner: Runner, ledger: Ledger, source_id: str) -> Report:
-    """Lines of a source outside the selection, which share folders with those inside it."""
-    stored = result_or_error(partial(runner.receipts.get, source_id), source_id)
-    if isinstance(stored, SluiceError):  # It is reported where its source is selected.
-        return _strays(runner, ledger, source_id, None)
-    report = _strays(runner, ledger, source_id, stored and stored.receipt)
-    if not stored:
-        report.foreign = sum(1 for _ in ledger.copies(source_id))
-        report.note(f"{report.foreign:,} line(s) name the source {source_id}, which has no receipt")
-    return report
-
-
-def _strays(runner: Runner, ledger: Ledger, source_id: str, receipt: Receipt | None) -> Report:
-    report = Report()
-    if receipt is None or receipt.settings.pairs == runner.job.fingerprint.pairs:
-        for copy in ledger.copies(source_id):
-            if copy.strays:
-                note_misplaced(report, source_id, copy)
-    return report
+@contextmanager
+def _finished_run(
+    context: Context, scope: Scope, processes: int | None, sealer: Sealer | None = None
+) -> Iterator[tuple[Run, Report]]:
+    with TemporaryDirectory(prefix="sluice-verify-") as folder:
+        run = Run(context, scope, LocalStore(Path(folder)))
+        run = run if processes == 1 else replace(run, task_weight=_SHARED_TASK_WEIGHT)
+        while (progress := run.advance()).step:
+            is_large = progress.weight > _WORTH_MORE_PROCESSES or (
+                context.options.deep and len(progress.tasks) > 1
+            )
+            count = min(processes or ((os.cpu_count() or 1) if is_large else 1), len(progress.tasks))
+            if count > 1 and progress.step != "seals":
+                list(map_in_processes(partial(getattr, run, "perform"), progress.tasks, count))
+            else:
+                for task in progress.tasks:
+                    run.perform(task, sealer)
+        report = run.report
+        assert report
+        for result in run.results("seals"):
+            report.add(result.report if isinstance(result, SealResult) else Report())
+        yield run, report

@@ -27,6 +27,7 @@ from sluice.tenants.producers import ProducerPermissions
 if TYPE_CHECKING:
     from mypy_boto3_firehose import FirehoseClient
     from mypy_boto3_glue import GlueClient
+    from mypy_boto3_kms import KMSClient
     from mypy_boto3_s3 import S3Client
     from mypy_boto3_sqs import SQSClient
 
@@ -41,23 +42,35 @@ def build_function(
     firehose: Callable[[], "FirehoseClient"] = aws.firehose,
     glue: Callable[[], "GlueClient"] = aws.glue,
     clock: Clock | None = None,
+    kms: Callable[[], "KMSClient"] = aws.kms,
 ) -> Callable[[dict[str, Any], LambdaContext], dict[str, Any]]:
     """Returns the handler of a deployed function. `asset` is the folder with the schema and any rules."""
     schema = Schema((asset / DESCRIPTORS_FILE).read_bytes(), settings.schema)
     permissions = msgspec.json.decode((asset / PRODUCERS_FILE).read_bytes(), type=ProducerPermissions)
     storage, central = Storage(s3, settings.encryption), settings.central_url
     telemetry, direct = Telemetry(settings.function_name(role)), FilterSpec(schema, central, permissions)
+    clock, checks, seals = (
+        clock or Clock(),
+        Queue(sqs, settings.queue_name("check")),
+        Queue(sqs, settings.queue_name("seal")),
+    )
+    if role == "verify":
+        from sluice.handlers.verifier import Planner
+
+        return Planner(settings, storage, checks, seals, telemetry, clock)
+    if role in ("check", "seal"):
+        from sluice.handlers.proof import ProofHandler
+
+        return ProofHandler(
+            role, settings, schema, permissions, storage, checks, seals, kms, telemetry, clock
+        )
     route = settings.routes[0] if role == "route" else None
     spec: object = direct
     if route:
         spec = _route_spec(settings, route, storage, schema, asset / RULES_FOLDER, glue)
     elif role == "filter" and settings.mode == "firehose":
         spec = replace(direct, stream=Stream(firehose(), settings.stream, settings.firehose.buffer_seconds))
-    runner = Runner(build_job(spec, storage), storage, clock or Clock())
-    if role == "verify":
-        from sluice.handlers.verifier import Verifier
-
-        return Verifier(settings, schema, runner, telemetry)
+    runner = Runner(build_job(spec, storage), storage, clock)
     dispatcher = Dispatcher(
         runner,
         central,

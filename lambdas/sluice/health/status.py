@@ -15,7 +15,7 @@ from sluice.core.errors import SluiceError
 from sluice.engine.discovery import Selection, receipt_entries
 from sluice.engine.runner import Runner
 from sluice.engine.summary import Summary
-from sluice.evidence.hourly import Reports, Verdict, closed_hours
+from sluice.evidence.reports import Reports, Verdict, closed_hours
 from sluice.sinks.quarantine import read_quarantine
 from sluice.storage import Store
 from sluice.tenants.whitelist import Whitelist

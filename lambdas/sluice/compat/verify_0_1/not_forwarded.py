@@ -71,5 +71,5 @@ def _rebuild_quarantine(runner: Runner, source: Source, receipt: Receipt) -> Tal
     if sum(len(placed.rejects) for placed in rejects()) != receipt.quarantined:
         raise SluiceError("these settings do not quarantine the same records")
     stored = runner.write_all(source, rejects())
-    receipt.quarantine = stored.quarantine
+    receipt.quarantine, receipt.quarantine_digests = stored.quarantine, stored.quarantine_digests
     return stored

@@ -4,26 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sluice.config import RetentionSettings
 from sluice.core.layout import Partition
 from sluice.engine.runner import Runner
+from sluice.evidence.context import VerifyOptions
 from sluice.evidence.report import Report
 from sluice.state.receipts import Receipt
 from sluice.storage import Source
-from sluice.tenants.whitelist import Whitelist
 
 # A line may wait 1.5 buffer intervals, land under the error prefix after as long again, and then be healed.
 _BUFFERS_OF_GRACE = 4
-
-
-@dataclass(frozen=True)
-class VerifyOptions:
-    """What verify takes into account, and whether it repairs."""
-
-    whitelist: Whitelist
-    retention: RetentionSettings = RetentionSettings()  # noqa: RUF009 (it is frozen)
-    grace: timedelta | None = None  # For lines that went to Firehose. By default it follows the buffer.
-    repair: bool = False
 
 
 @dataclass(frozen=True)

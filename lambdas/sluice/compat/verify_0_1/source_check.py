@@ -10,12 +10,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from sluice.audit.delivered import DeliveredLine
+from sluice.compat.verify_0_1.ledger import FoundLine, Ledger
+from sluice.compat.verify_0_1.shortfall import Shortfall
 from sluice.core.layout import Partition
 from sluice.core.records import line_id
 from sluice.engine.runner import Runner
-from sluice.evidence.ledger import FoundLine, Ledger
+from sluice.evidence.context import VerifyOptions
 from sluice.evidence.report import Report
-from sluice.evidence.shortfall import Shortfall, VerifyOptions
 from sluice.state.receipts import Receipt
 from sluice.storage import NotFound, Source
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Set
 from typing import IO
 
 from sluice.audit.delivered import DeliveredLine
+from sluice.compat.verify_0_1.ledger import FoundLine
 from sluice.core import layout
 from sluice.core.concurrency import map_concurrently
 from sluice.core.records import BadRecord, Reject
 from sluice.engine.runner import Runner
-from sluice.evidence.ledger import FoundLine
 from sluice.evidence.report import Report
 from sluice.formats.framing import filled_lines
 from sluice.formats.inflate import MAX_BYTES, inflate

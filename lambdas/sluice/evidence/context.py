@@ -1,0 +1,100 @@
+"""What every step of a verification works with."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sluice.audit.job import FilterSpec
+from sluice.config import RetentionSettings, SchemaSettings
+from sluice.core import layout
+from sluice.core.clock import NO_DEADLINE, Clock, Deadline
+from sluice.core.errors import SluiceError
+from sluice.engine.job import build_job
+from sluice.engine.runner import Runner
+from sluice.formats.protobuf.schema import Schema
+from sluice.state.receipts import Receipts
+from sluice.state.schemas import load_stored_schema
+from sluice.storage import Storage, Store
+from sluice.tenants.producers import UNRESTRICTED, ProducerPermissions
+from sluice.tenants.whitelist import Whitelist
+
+if TYPE_CHECKING:
+    from sluice.evidence.seals.keys import PublicKeys
+
+
+@dataclass(frozen=True)
+class VerifyOptions:
+    """What verify takes into account, how deep it goes, and whether it repairs."""
+
+    whitelist: Whitelist
+    retention: RetentionSettings = RetentionSettings()  # noqa: RUF009 (it is frozen)
+    grace: timedelta | None = None  # For lines that went to Firehose. By default it follows the buffer.
+    repair: bool = False
+    deep: bool = False  # Convert every source again.
+    deep_percent: float = 0  # Or only about this share of them.
+    allow_foreign: bool = False
+    foreign_before: datetime | None = None  # An older object may hold lines that no receipt accounts for.
+    producer_permissions: ProducerPermissions = UNRESTRICTED
+    schema_settings: SchemaSettings = SchemaSettings()  # noqa: RUF009 (it is frozen)
+    public_keys: "PublicKeys | None" = None  # Without them, chains are read but signatures are not checked.
+
+
+@dataclass
+class Context:
+    """The root and the options, and the schemas, each loaded only if some step needs it."""
+
+    storage: Storage
+    root_url: str
+    options: VerifyOptions
+    load_current_schema: Callable[[], Schema]
+    clock: Clock = field(default_factory=Clock)
+    deadline: Deadline = NO_DEADLINE
+    _schemas: dict[str, Schema | None] = field(default_factory=dict, init=False)
+
+    def __reduce__(self) -> tuple[type["Context"], tuple[object, ...]]:
+        return Context, (self.storage, self.root_url, self.options, self.load_current_schema)
+
+    @cached_property
+    def root(self) -> Store:
+        return self.storage.folder(self.root_url)
+
+    @cached_property
+    def receipts(self) -> Receipts:
+        return Receipts(self.root, "filter", self.clock)
+
+    @cached_property
+    def current_schema(self) -> Schema | None:
+        """The schema that is deployed or was given, unless it cannot be loaded."""
+        with suppress(SluiceError):
+            return self.load_current_schema()
+        return None
+
+    def schema(self, lines: str) -> Schema | None:
+        """The schema with this `lines` fingerprint: the stored one, or else the current one if it is that."""
+        if lines not in self._schemas:
+            found = load_stored_schema(self.root, lines) or self.current_schema
+            self._schemas[lines] = found if found and found.fingerprint.lines == lines else None
+        return self._schemas[lines]
+
+    @cached_property
+    def name_fields(self) -> list[tuple[str, str]]:
+        """The paths at which a line may name its tenant and landscape, under any schema that is known."""
+        names = (
+            key.removeprefix(layout.SCHEMAS).removesuffix(".json")
+            for key, _ in self.root.entries(layout.SCHEMAS)
+        )
+        stored = [schema.settings for name in names if (schema := self.schema(name))]
+        return [
+            *{
+                (each.tenant_field, each.landscape_field): 0
+                for each in (*stored, self.options.schema_settings)
+            }
+        ]
+
+    def runner(self, schema: Schema) -> Runner:
+        """Runs the filter job under that schema, without Firehose."""
+        job = build_job(FilterSpec(schema, self.root_url), self.storage)
+        return Runner(job, self.storage, self.clock, self.deadline)

@@ -1,0 +1,26 @@
+"""When the absence of lines is no fault."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from sluice.evidence.context import VerifyOptions
+from sluice.state.receipts import Receipt
+
+# A line may wait 1.5 buffer intervals, land under the error prefix after as long again, and then be healed.
+_BUFFERS_OF_GRACE = 4
+
+Excuse = Literal["pending", "expired"]
+
+
+def excuse_for(
+    options: VerifyOptions, receipt: Receipt, written_later: datetime | None, looked_at: datetime
+) -> Excuse | None:
+    """Why lines that were absent at `looked_at` may rightly have been. Later writes never use Firehose."""
+    age = looked_at - (written_later or receipt.finished or receipt.source.arrived)
+    grace = options.grace
+    if grace is None:
+        grace = timedelta(seconds=_BUFFERS_OF_GRACE * receipt.buffer_seconds)
+    if receipt.buffer_seconds and not written_later and grace and age < grace:
+        return "pending"
+    days = options.retention.integrated_days
+    return "expired" if days and age > timedelta(days) else None

@@ -1,0 +1,191 @@
+"""The main step of a verification: reading the objects of some folders, and judging what they hold."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import IO
+
+from sluice.core import layout
+from sluice.core.concurrency import map_concurrently
+from sluice.core.layout import Partition
+from sluice.evidence.context import Context
+from sluice.evidence.folder_lines import FolderLines
+from sluice.evidence.objects import (
+    Unreadable,
+    blocks_of_lines,
+    by_source,
+    download,
+    downloads_at_once,
+    sha256_of,
+    source_in_name,
+)
+from sluice.evidence.remake import Remaker, WrongReceipt
+from sluice.evidence.scratch import FoundLines
+from sluice.evidence.seals.chain import SealedObject
+from sluice.evidence.sources import lacking_digests, read_receipt
+from sluice.evidence.tasks import (
+    Due,
+    FolderResult,
+    FolderTask,
+    IndexResult,
+    IndexTask,
+    ObjectOutcome,
+    StoredObject,
+)
+from sluice.state.receipts import Receipt
+
+_Download = IO[bytes] | Unreadable
+
+
+def check_folders(context: Context, task: FolderTask) -> FolderResult:
+    result, found, others = FolderResult(), FoundLines(), _OtherSources(context, task)
+    wanted = [each for folder in task.folders for each in folder.objects if not folder.is_trusted(each)]
+    downloads = _downloads(context, wanted)  # One stream for all, since many folders hold only one object.
+    for folder in task.folders:
+        found.clear()
+        lines = FolderLines(context, folder, found, result, others.receipt, others.due)
+        _FolderCheck(context, lines).run(downloads)
+    return result
+
+
+def index_objects(context: Context, task: IndexTask) -> IndexResult:
+    """Whatever is wrong with an object is left for the task that checks it."""
+    sources: dict[str, set[bytes]] = {}
+    for held, file in zip(task.objects, _downloads(context, task.objects), strict=True):
+        sources[held.key] = set()
+        if not isinstance(file, Unreadable):
+            with file, suppress(Unreadable):
+                for lines in blocks_of_lines(file, held.key):
+                    sources[held.key].update(by_source(lines))
+    return IndexResult({key: sorted(each.decode() for each in ids if each) for key, ids in sources.items()})
+
+
+def _downloads(context: Context, objects: list[StoredObject]) -> Iterator[_Download]:
+    def fetch(held: StoredObject) -> _Download:
+        context.deadline.check()
+        return download(context.root, held.key)
+
+    return map_concurrently(fetch, objects, downloads_at_once(each.size for each in objects))
+
+
+class _OtherSources:
+    """The receipts of sources that are outside the scope, but have lines in a task's folders."""
+
+    def __init__(self, context: Context, task: FolderTask) -> None:
+        self._context, self.receipt = context, lru_cache(64)(partial(read_receipt, context))
+        partitions = (Partition.of(folder.prefix) for folder in task.folders)
+        self._partitions = {each.name: each for each in partitions if each}
+        self._due: dict[str, dict[str, Due]] = {}  # By source, and then by folder.
+
+    def due(self, source_id: str, folder: str) -> Due | None:
+        if source_id not in self._due:
+            receipt = self.receipt(source_id)
+            self._due[source_id] = {}
+            if isinstance(receipt, Receipt) and receipt.job == "filter" and receipt.finished:
+                self._due[source_id] = self._due_by_folder(receipt)
+        return self._due[source_id].get(folder)
+
+    def _due_by_folder(self, receipt: Receipt) -> dict[str, Due]:
+        source_id, digests, due = receipt.source.id, receipt.digests, dict[str, Due]()
+        lacking = receipt.pairs_without_digests if receipt.format == 1 else set()
+        if lacking := lacking.intersection(each.pair for each in self._partitions.values()):
+            digests = {
+                name: each for name, each in digests.items() if Partition.named(name).pair not in lacking
+            }
+            with suppress(WrongReceipt):
+                digests |= lacking_digests(Remaker(self._context, receipt), lacking)
+            for pair in lacking - {Partition.named(name).pair for name in digests}:
+                due |= {Partition(pair, hour).folder: Due(source_id, None) for hour in receipt.hours}
+        for name in digests.keys() & self._partitions.keys():
+            due[self._partitions[name].folder] = Due(source_id, digests[name])
+        return due
+
+
+class _FolderCheck:
+    """One folder, or one part of a large folder. Objects go by their number in the folder's list."""
+
+    def __init__(self, context: Context, lines: FolderLines) -> None:
+        self._context, self._lines, self._folder = context, lines, lines.folder
+        self._report, self._pair = lines.result.report, layout.pair_of_folder(lines.folder.prefix)
+        self._holders: defaultdict[str, set[int]] = defaultdict(set)  # By source.
+        self._unsealed: list[tuple[SealedObject, bool]] = []  # Each with whether all its lines have ids.
+
+    def run(self, downloads: Iterator[_Download]) -> None:
+        folder, due = self._folder, {each.source_id: each for each in self._folder.due}
+        trusted = {number: each for number, each in enumerate(folder.objects) if folder.is_trusted(each)}
+        self._read([number for number in range(len(folder.objects)) if number not in trusted], downloads)
+        of_gone = (source_id for each in folder.gone for source_id in each.sources)
+        wanted = {*due, *self._holders, *of_gone} - folder.elsewhere
+        needed = {n: each for n, each in trusted.items() if not wanted.isdisjoint(each.sealed_sources)}
+        self._read(needed, _downloads(self._context, [*needed.values()]))
+        passed = set(folder.elsewhere)  # Other parts speak for those.
+        for source_id in sorted(wanted):
+            self._context.deadline.check()
+            holders = self._holders[source_id]
+            if self._lines.judge(source_id, due.get(source_id), holders) and holders:
+                passed.add(source_id)
+        self._add_outcomes(passed)
+
+    def _read(self, numbers: Iterable[int], downloads: Iterator[_Download]) -> None:
+        for number in numbers:
+            held, file = self._folder.objects[number], next(downloads)
+            try:
+                if isinstance(file, Unreadable):
+                    raise file
+                with file:
+                    self._read_object(number, held, file)
+            except Unreadable as why:
+                self._lines.found.forget(number)  # A query gets nothing from it either.
+                self._note_unreadable(held, why)
+
+    def _read_object(self, number: int, held: StoredObject, file: IO[bytes]) -> None:
+        size, sha256 = file.seek(0, 2), sha256_of(file)
+        if held.sealed and held.sealed.sha256 == sha256:
+            self._lines.intact_seals.add(number)
+            self._report.objects += not held.is_shared
+        elif held.sealed and not held.is_shared:
+            self._report.broken_seals += 1
+            self._report.note(f"{held.key} has changed since it was sealed")
+        counts, unaccounted = Counter[str](), 0
+        for block in blocks_of_lines(file, held.key):
+            for source, lines in by_source(block).items():
+                counts[source_id := source.decode()] += len(lines)
+                if source_id and source_id not in self._folder.elsewhere:
+                    self._lines.found.add(source_id, number, lines)
+                elif not source_id and not held.is_shared:
+                    unaccounted += self._lines.foreign(lines, number)
+        if unaccounted:
+            self._report.note(f"{held.key} holds {unaccounted:,} line(s) without an _id of Sluice's")
+        sources = tuple(sorted(counts.keys() - {""}))
+        for source_id in sources:
+            self._holders[source_id].add(number)
+        if not held.sealed and self._pair and Partition.of(held.key):
+            key = held.key.removeprefix(layout.pair_folder(self._pair))
+            entry = SealedObject(key, sha256, size, counts.total(), held.modified, sources)
+            self._unsealed.append((entry, not counts[""]))
+
+    def _note_unreadable(self, held: StoredObject, why: Unreadable) -> None:
+        if why.is_archived:
+            named = source_in_name(held.key)
+            is_known = any(each.source_id == named for each in self._folder.due)
+            sources = held.sealed_sources or ((named,) if is_known else ())
+            self._lines.archived_sources.update(sources or [""])
+        if held.is_shared or (why.is_gone and not held.sealed):  # It may have expired since it was listed.
+            return
+        self._report.archived_objects += why.is_archived
+        self._report.damaged_objects += not why.is_archived
+        self._report.note(f"{held.key} {why}")
+
+    def _add_outcomes(self, passed: set[str]) -> None:
+        def add(entry: SealedObject, *, is_gone: bool, is_sound: bool) -> None:
+            judged = sorted(set(entry.sources) - self._folder.elsewhere) if self._folder.elsewhere else None
+            has_passed = is_sound and passed.issuperset(entry.sources)
+            self._lines.result.objects.append(
+                ObjectOutcome(self._pair or "", entry, is_gone, has_passed, judged)
+            )
+
+        for entry, has_only_ids in self._unsealed:
+            add(entry, is_gone=False, is_sound=has_only_ids)
+        for entry in self._folder.gone:
+            add(entry, is_gone=True, is_sound=bool(entry.sources or not entry.records))

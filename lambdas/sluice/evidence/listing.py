@@ -1,0 +1,164 @@
+"""Finding the folders that a verification must read, with their objects, their seals and what is due."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sluice.core import layout
+from sluice.core.concurrency import map_concurrently
+from sluice.core.errors import SluiceError
+from sluice.evidence.context import Context
+from sluice.evidence.report import Report
+from sluice.evidence.scratch import Groups
+from sluice.evidence.seals.chain import Link, Removal, SealedObject, pairs_below, read_chain
+from sluice.evidence.seals.index import SealIndex, applied, changes_by_folder, folder_of
+from sluice.evidence.tasks import Due, Folder, Scope, SourceResult, StoredObject
+from sluice.state import changes
+from sluice.storage import Listed
+
+_HOUR = timedelta(hours=1)
+_MAX_RANGE_HOURS = 10 * 366 * 24  # Of a range's own hours, only this many of the last are searched.
+
+
+class _PairListing(NamedTuple):
+    pair: str
+    objects: list[Listed]
+    seals: list[tuple[str, SealedObject | Removal]]  # Each under its folder, in the chain's order.
+    problem: str | None
+
+
+class FolderListing:
+    """Lists everything or, for a range, the folders that its receipts name and where strays could be."""
+
+    def __init__(self, context: Context, scope: Scope, report: Report) -> None:
+        self._context, self._root, self._scope, self._report = context, context.root, scope, report
+        self._due, self._objects = Groups(Due), Groups(Listed)
+        self._seals = Groups(tuple[SealedObject | None, Removal | None])
+        self._folders = Groups(bool)  # Its keys are the folders to check.
+        self._suspects: set[str] = set()  # Folders whose seals are not taken on trust.
+
+    def folders(self, results: Iterable[SourceResult]) -> Iterator[Folder]:
+        hours: set[str] = set()
+        for result in results:
+            hours |= result.hours
+            for folder, dues in result.due.items():
+                self._folders.add(folder, True)
+                for due in dues:
+                    self._due.add(folder, due)
+        listed_at = self._context.clock.now()  # Receipts were read before this, and lines are read after it.
+        if self._scope.selection.is_ranged:
+            self._list_range(hours | self._own_hours(listed_at))
+        else:
+            self._list_everything()
+        return (self._folder(prefix, listed_at) for prefix in self._folders.keys())  # noqa: SIM118 (no dict)
+
+    def _folder(self, prefix: str, listed_at: datetime) -> Folder:
+        sealed = applied(each for pair in self._seals.get(prefix) for each in pair if each)
+        top = layout.pair_folder(layout.pair_of_folder(prefix) or "")
+        objects = [
+            StoredObject(key, size, modified, sealed.pop(key.removeprefix(top), None))
+            for key, modified, size in self._objects.get(prefix)
+        ]
+        trusts_seals = self._scope.is_hourly and prefix not in self._suspects
+        return Folder(prefix, listed_at, objects, self._due.get(prefix), [*sealed.values()], trusts_seals)
+
+    def _list_everything(self) -> None:
+        self._add_objects(self._root.listing(layout.INTEGRATED))
+        for pair in sorted(self._sealed_pairs()):
+            self._read_whole_chain(pair, keeps_entries=True)
+
+    def _read_whole_chain(self, pair: str, *, keeps_entries: bool) -> None:
+        try:
+            for link in read_chain(self._root, pair, self._context.options.public_keys):
+                self._context.deadline.check()
+                self._add_seals(pair, _by_folder(link) if keeps_entries else ())
+            next(SealIndex(self._root, pair).links_from_head(), None)  # It raises if the end was cut off.
+        except SluiceError as broken:
+            self._note_broken(str(broken))
+
+    def _list_range(self, hours: set[str]) -> None:
+        searched, named = set(map(layout.hour_folder, hours)), defaultdict[str, set[str]](set)
+        if self._scope.is_hourly:
+            self._add_suspects()
+        for folder in self._folders.keys():  # noqa: SIM118 (no dict)
+            if partition := layout.Partition.of(folder):
+                named[partition.pair].add(layout.hour_folder(partition.hour))
+        sealed_pairs, in_order = self._sealed_pairs(), sorted(searched)
+        pairs = sorted({*named, *sealed_pairs, *pairs_below(self._root, layout.INTEGRATED)})
+
+        def list_pair(pair: str) -> _PairListing:
+            self._context.deadline.check()
+            own = named.get(pair, set())
+            within = in_order if own <= searched else sorted(searched | own)
+            seals, problem = self._indexed_seals(pair, within) if pair in sealed_pairs else ([], None)
+            return _PairListing(
+                pair, list(self._root.listing(layout.pair_folder(pair), within)), seals, problem
+            )
+
+        for pair, objects, seals, problem in map_concurrently(list_pair, pairs):
+            self._add_objects(objects)
+            self._add_seals(pair, seals)
+            if problem:
+                self._note_broken(problem)
+
+    def _indexed_seals(
+        self, pair: str, within: list[str]
+    ) -> tuple[list[tuple[str, SealedObject | Removal]], str | None]:
+        """What the index knows of these folders, and then what any seal beyond the index adds."""
+        seals: list[tuple[str, SealedObject | Removal]] = []
+        try:
+            index, wanted = SealIndex(self._root, pair), set(within)
+            for folder in index.hour_folders(within):
+                seals += [(folder, each) for each in index.sealed_in(folder).values()]
+            for link in index.links_from_head():
+                seals += [each for each in _by_folder(link) if each[0] in wanted]
+        except SluiceError as broken:
+            return seals, str(broken)
+        return seals, None
+
+    def _add_suspects(self) -> None:
+        """Takes in what the rolling check marked during this hour."""
+        hour = self._scope.selection.start
+        assert hour
+        for pair in changes.marked(self._root, hour, "chain"):
+            self._read_whole_chain(pair, keeps_entries=False)
+        for key in changes.marked(self._root, hour, "object"):
+            if layout.Partition.of(key):
+                self._suspects.add(folder_of(key))
+                self._folders.add(folder_of(key), True)
+            else:
+                listed = self._root.listing(folder_of(key), [key.removeprefix(folder_of(key))])
+                self._add_objects(each for each in listed if each.key == key)
+
+    def _own_hours(self, now: datetime) -> set[str]:
+        """The range's hours as record time. A forged line could be there even if no source arrived."""
+        selection = self._scope.selection
+        last = min(selection.end or now, now) - timedelta(microseconds=1)
+        first = (
+            selection.start.replace(minute=0, second=0, microsecond=0) if selection.start else last + _HOUR
+        )
+        count = min((last - first) // _HOUR + 1, _MAX_RANGE_HOURS)
+        return {f"{last - back * _HOUR:%Y-%m-%dT%H}" for back in range(count)}
+
+    def _sealed_pairs(self) -> set[str]:
+        return pairs_below(self._root, layout.SEALS) | pairs_below(self._root, layout.SEAL_INDEX)
+
+    def _add_objects(self, objects: Iterable[Listed]) -> None:
+        for each in objects:
+            self._objects.add(folder_of(each.key), each)
+            self._folders.add(folder_of(each.key), True)
+
+    def _add_seals(self, pair: str, seals: Iterable[tuple[str, SealedObject | Removal]]) -> None:
+        for hour_folder, each in seals:
+            folder = layout.pair_folder(pair) + hour_folder
+            self._seals.add(folder, (each, None) if isinstance(each, SealedObject) else (None, each))
+            self._folders.add(folder, True)
+
+    def _note_broken(self, problem: str) -> None:
+        self._report.broken_seals += 1
+        self._report.note(problem)
+
+
+def _by_folder(link: Link) -> Iterator[tuple[str, SealedObject | Removal]]:
+    return ((folder, each) for folder, its in changes_by_folder(link).items() for each in its)

@@ -1,0 +1,84 @@
+"""Checking a source's quarantine, and writing it again."""
+
+import gzip
+import hashlib
+from collections.abc import Iterator
+
+from botocore.exceptions import ClientError
+
+from sluice.core.counts import Tally
+from sluice.core.errors import SluiceError
+from sluice.core.records import PlacedBatch, Reject
+from sluice.engine.runner import count_only, up_to_quarantine_limit
+from sluice.evidence.context import Context
+from sluice.evidence.objects import why_unreadable
+from sluice.evidence.remake import CannotRemake, Remaker, reading_source
+from sluice.formats.framing import frames
+from sluice.formats.inflate import inflate
+from sluice.sinks.quarantine import QuarantineEntry, read_quarantine
+from sluice.state.amendments import amend
+from sluice.state.receipts import Receipt
+
+
+class BadQuarantine(SluiceError):
+    """Entries that a receipt counts are gone or were altered."""
+
+
+def check_quarantine(context: Context, remaker: Remaker) -> dict[str, str]:
+    """Checks objects by their digests, or else against the source. Returns the digests that it lacked."""
+    receipt = remaker.receipt
+    lacking = [key for key in receipt.quarantine if key not in receipt.quarantine_digests]
+    try:
+        count = sum(1 for _ in read_quarantine(context.root, receipt.quarantine, receipt.quarantine_digests))
+    except SluiceError as error:
+        raise BadQuarantine(str(error)) from None
+    except (ClientError, PermissionError) as error:
+        why = why_unreadable(error)
+        raise (CannotRemake if why.is_archived else BadQuarantine)(f"its quarantine {why}") from None
+    if count != receipt.quarantined:
+        raise BadQuarantine(f"there are {count:,} entries, where the receipt counts {receipt.quarantined:,}")
+    if lacking:
+        _compare_with_source(context, remaker, read_quarantine(context.root, lacking))
+    return {key: _inflated_digest(context, key) for key in lacking}
+
+
+def rewrite_quarantine(context: Context, remaker: Remaker) -> None:
+    """Writes the entries again from the source, under the schema that first read it."""
+    runner = context.runner(remaker.schema(remaker.receipt.settings.lines))
+
+    def rewrite(receipt: Receipt) -> Tally:
+        redriven = {at for each in receipt.digests.values() for digest in each for at in digest.positions}
+
+        def rejects() -> Iterator[PlacedBatch]:
+            stream = runner.read(remaker.source, receipt.forwarded.keys(), lambda at: at not in redriven)
+            return (
+                PlacedBatch(each.batch, {}, each.rejects, Tally()) for each in up_to_quarantine_limit(stream)
+            )
+
+        if count_only(rejects()).quarantined != receipt.quarantined:
+            raise CannotRemake("the schema that first read it does not quarantine the same records")
+        stored = runner.write_all(remaker.source, rejects())
+        receipt.quarantine, receipt.quarantine_digests = stored.quarantine, stored.quarantine_digests
+        return stored
+
+    with reading_source():
+        amend(context.receipts, remaker.receipt.source.id, rewrite)
+
+
+def _compare_with_source(context: Context, remaker: Remaker, entries: Iterator[QuarantineEntry]) -> None:
+    held = {each.position: hashlib.sha256(each.raw).digest() for each in entries if each.kind != "rest"}
+    with reading_source(), context.storage.open(remaker.source) as file:
+        for position, frame in enumerate(frames(inflate(file), remaker.receipt.settings.framing)):  # type: ignore[arg-type]
+            if (
+                position in held
+                and held[position]
+                == hashlib.sha256(frame.raw if isinstance(frame, Reject) else frame).digest()
+            ):
+                del held[position]
+    if held:
+        raise BadQuarantine(f"the entry for record {min(held)} differs from the source")
+
+
+def _inflated_digest(context: Context, key: str) -> str:
+    with context.root.open(key) as file, gzip.open(file) as text:
+        return hashlib.file_digest(text, "sha256").hexdigest()

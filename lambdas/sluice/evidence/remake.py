@@ -1,0 +1,162 @@
+"""Making a finished source's lines again, under the schemas that its receipt names."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Set
+from contextlib import contextmanager
+from functools import cached_property
+from typing import NamedTuple
+
+from botocore.exceptions import ClientError
+from msgspec.structs import replace
+
+from sluice.core.counts import Tally
+from sluice.core.digests import DigestCheck, Digester, Digests
+from sluice.core.errors import SluiceError
+from sluice.core.layout import Partition
+from sluice.core.records import PlacedBatch
+from sluice.evidence.context import Context
+from sluice.evidence.objects import why_unreadable
+from sluice.formats.protobuf.schema import Schema
+from sluice.sinks.quarantine import read_quarantine
+from sluice.state.receipts import Receipt
+from sluice.storage import NotFound, Source
+
+
+class CannotRemake(SluiceError):
+    """The source or its schema is not to be had. The message completes "because"."""
+
+
+class WrongReceipt(SluiceError):
+    """The source does not give what its receipt says."""
+
+    def __init__(self, receipt: Receipt) -> None:
+        super().__init__(
+            f"{receipt.source.url} does not hold the records that its receipt counts; restore an earlier "
+            "version of the receipt"
+        )
+
+
+class RemadeLine(NamedTuple):
+    position: int
+    folder: str
+    text: bytes
+
+
+class Remaker:
+    """Reads one source again. `url` says where a local source is now, if it has moved."""
+
+    def __init__(self, context: Context, receipt: Receipt, url: str | None = None) -> None:
+        self._context, self.receipt, self._url = context, receipt, url
+        self.lines_without_digest = 0
+
+    @cached_property
+    def source(self) -> Source:
+        """The current object if it is still the same, or else the version that the receipt names."""
+        source = replace(self.receipt.source, url=self._url or self.receipt.source.url)
+        if source.version:
+            try:
+                self._context.storage.identify(source.url, source.etag)
+            except (NotFound, ClientError):
+                return source
+        return source.unversioned()
+
+    def schema(self, lines: str) -> Schema:
+        if not (schema := self._context.schema(lines)):
+            raise CannotRemake("it was read under other schema or layout settings, which are not stored")
+        return schema
+
+    def lines(self, digests: Digests) -> Iterator[RemadeLine]:
+        """Yields the digests' lines in order of position. At the end, it raises unless they all match."""
+        checks = {Partition.named(name).folder: DigestCheck(each) for name, each in digests.items()}
+        pairs = {Partition.named(name).pair for name in digests}
+        schemas = {digest.schema for each in digests.values() for digest in each} or {
+            self.receipt.settings.lines
+        }
+        yield from heapq.merge(*(self._lines_under(schema, pairs, checks) for schema in sorted(schemas)))
+        if not all(check.all_match() for check in checks.values()):
+            raise self._mismatch()
+
+    def digests(self, schema: str, pairs: Set[str]) -> Digests:
+        """Makes the digests that a receipt of format 1 lacks."""
+        digester, made = Digester(schema), Tally()
+        for placed in self._convert(schema, pairs):
+            made.add(placed.tally)
+            for folder, lines in placed.folders.items():
+                digester.add(folder, lines)
+        if any(made.forwarded.get(pair, 0) != self.receipt.forwarded.get(pair, 0) for pair in pairs):
+            raise self._mismatch()
+        return digester.take_changed()
+
+    def lines_at(self, schemas: Iterable[Schema], pair: str, positions: Set[int]) -> Iterator[RemadeLine]:
+        """What each of these schemas makes of some records, whatever the receipt says."""
+        for schema in schemas:
+            with reading_source():
+                for placed in self._context.runner(schema).read(self.source, {pair}, positions.__contains__):
+                    yield from _in_order(placed)
+
+    def _lines_under(
+        self, schema: str, pairs: Set[str], checks: dict[str, DigestCheck]
+    ) -> Iterator[RemadeLine]:
+        redriven = {
+            at for each in self.receipt.digests.values() for digest in each for at in digest.positions
+        }
+        for placed in self._convert(schema, pairs):
+            for line in _in_order(placed):
+                check = checks.get(line.folder)
+                if not check or (number := check.number_of(line.position)) is None:
+                    self.lines_without_digest += 1
+                    continue
+                digest = check.digests[number]
+                if digest.schema == schema and (digest.positions or line.position not in redriven):
+                    check.add(number, line.text)
+                    yield line
+
+    def _convert(self, schema: str, pairs: Set[str]) -> Iterator[PlacedBatch]:
+        """Converts all but the quarantined records, and checks how many records there are."""
+        end, quarantined, read = self.receipt.stopped_at, self._quarantined or set(), 0
+
+        def was_decoded(position: int) -> bool:
+            nonlocal read
+            read += end is None or position <= end
+            return (end is None or position < end) and position not in quarantined
+
+        with reading_source():
+            yield from self._context.runner(self.schema(schema)).read(self.source, pairs, was_decoded)
+        if read != self.receipt.read:
+            raise WrongReceipt(self.receipt)
+
+    @cached_property
+    def _quarantined(self) -> set[int] | None:
+        """None if the entries are gone. The schema that quarantined a record will reject it again."""
+        try:
+            entries = read_quarantine(
+                self._context.root, self.receipt.quarantine, self.receipt.quarantine_digests
+            )
+            return {entry.position for entry in entries}
+        except SluiceError:
+            return None
+        except (ClientError, PermissionError) as error:
+            why_unreadable(error)
+            return None
+
+    def _mismatch(self) -> SluiceError:
+        if self._quarantined is None and self.receipt.written_later:
+            return CannotRemake("its quarantine is gone, and a later schema may read those records")
+        return WrongReceipt(self.receipt)
+
+
+@contextmanager
+def reading_source() -> Iterator[None]:
+    """Turns a lasting failure to read a source into CannotRemake. A passing one is raised as it is."""
+    try:
+        yield
+    except NotFound:
+        raise CannotRemake("the source no longer exists") from None
+    except (ClientError, PermissionError) as error:
+        raise CannotRemake(f"the source {why_unreadable(error)}") from None
+
+
+def _in_order(placed: PlacedBatch) -> list[RemadeLine]:
+    return sorted(
+        RemadeLine(at, folder, text) for folder, lines in placed.folders.items() for at, text in lines.items()
+    )

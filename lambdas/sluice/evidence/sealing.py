@@ -1,0 +1,45 @@
+"""The step after a verification: sealing the objects that passed, and giving old receipts their digests."""
+
+from functools import partial
+
+from sluice.core.counts import Tally
+from sluice.core.digests import line_count
+from sluice.core.layout import Partition
+from sluice.evidence.context import Context
+from sluice.evidence.seals.chain import BrokenChain
+from sluice.evidence.seals.write import Sealer
+from sluice.evidence.tasks import NewDigests, SealResult, SealTask
+from sluice.state.amendments import amend
+from sluice.state.receipts import Receipt
+
+
+def seal_passed(context: Context, sealer: Sealer, task: SealTask) -> SealResult:
+    """A broken chain is not extended, and costs only its own pair. Verify reports it as a fault."""
+    result = SealResult()
+    for each in task.pairs:
+        context.deadline.check()
+        try:
+            result.report.sealed += sum(
+                len(seal.added) for seal in sealer.seal(each.pair, each.added, each.removed)
+            )
+        except BrokenChain as broken:
+            result.report.broken_seals += 1
+            result.report.note(str(broken))
+    for new in task.new_digests:
+        context.deadline.check()
+        amend(context.receipts, new.source_id, partial(_add_digests, new))
+    return result
+
+
+def _add_digests(new: NewDigests, receipt: Receipt) -> Tally:
+    """Takes a pair's new digests only if they still add up, since a redrive may have come in between."""
+    for pair in receipt.pairs_without_digests:
+        own = {name: each for name, each in new.lines.items() if Partition.named(name).pair == pair}
+        if own and sum(map(line_count, own.values())) == receipt.forwarded.get(pair):
+            others = {
+                name: each for name, each in receipt.digests.items() if Partition.named(name).pair != pair
+            }
+            receipt.digests = others | own
+    still_named = {key: digest for key, digest in new.quarantine.items() if key in receipt.quarantine}
+    receipt.quarantine_digests = still_named | receipt.quarantine_digests
+    return Tally()

@@ -1,0 +1,232 @@
+"""The first step of a verification: from each source's receipt to what is due in each folder."""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Set
+from contextlib import suppress
+from datetime import timedelta
+
+from botocore.exceptions import ClientError
+from msgspec.structs import replace
+
+from sluice.core.concurrency import map_concurrently
+from sluice.core.digests import Digests
+from sluice.core.errors import SluiceError
+from sluice.core.layout import Partition
+from sluice.evidence.context import Context
+from sluice.evidence.excuses import excuse_for
+from sluice.evidence.objects import why_unreadable
+from sluice.evidence.quarantine import BadQuarantine, check_quarantine
+from sluice.evidence.remake import CannotRemake, Remaker, WrongReceipt, reading_source
+from sluice.evidence.tasks import Candidate, Due, NewDigests, Scope, SourceResult, SourceTask, Uncounted
+from sluice.formats.protobuf.schema import Schema
+from sluice.state.receipts import OtherJob, Receipt
+from sluice.storage import Source
+
+
+def check_sources(context: Context, scope: Scope, task: SourceTask) -> SourceResult:
+    result, owes_a_sample = SourceResult(), task.is_first and context.options.deep_percent > 0
+    receipts = map_concurrently(lambda each: read_receipt(context, each.source_id), task.candidates)
+    for candidate, receipt in zip(task.candidates, receipts, strict=True):
+        context.deadline.check()
+        if isinstance(receipt, SluiceError):
+            if candidate.listed or not isinstance(receipt, OtherJob):
+                result.report.unreadable_receipts += 1
+                result.report.note(str(receipt))
+        elif receipt and receipt.job == "heal":  # Its lines are due under the receipts of their own sources.
+            result.hours.update(receipt.hours if scope.is_hourly else ())
+        elif candidate.listed or (receipt and scope.selection.in_range(receipt.source)):
+            result.report.files += 1
+            if receipt and receipt.finished:
+                _SourceCheck(context, candidate, receipt, result).check_whole(owes_a_sample)
+                owes_a_sample = False
+            else:
+                _count_unprocessed(context, candidate, receipt, result)
+        elif scope.is_hourly and receipt and receipt.finished and (start := scope.selection.start):
+            pairs = {pair for pair in receipt.forwarded if receipt.last_write(pair).at >= start}
+            result.report.files += bool(pairs)
+            _SourceCheck(context, candidate, receipt, result).add_due(pairs)
+    return result
+
+
+def read_receipt(context: Context, source_id: str) -> Receipt | SluiceError | None:
+    try:
+        stored = context.receipts.get(source_id)
+    except SluiceError as error:
+        return error
+    except (ClientError, PermissionError) as error:
+        return SluiceError(f"the receipt of source {source_id} {why_unreadable(error)}")
+    return stored.receipt if stored else None
+
+
+def lacking_digests(remaker: Remaker, pairs: Set[str]) -> Digests:
+    """Makes digests from the source for those of the pairs that have none, if their schemas are known."""
+    receipt, digests = remaker.receipt, {}
+    by_schema: defaultdict[str, set[str]] = defaultdict(set)
+    for pair in receipt.pairs_without_digests & pairs:
+        by_schema[receipt.last_write(pair).lines].add(pair)
+    for schema, its_pairs in by_schema.items():
+        with suppress(CannotRemake):
+            for name, made in remaker.digests(schema, its_pairs).items():
+                later = receipt.written_later.get(Partition.named(name).pair)
+                digests[name] = [replace(each, written=later.at if later else None) for each in made]
+    return digests
+
+
+class _SourceCheck:
+    """One finished source."""
+
+    def __init__(
+        self, context: Context, candidate: Candidate, receipt: Receipt, result: SourceResult
+    ) -> None:
+        self._context, self._receipt, self._result, self._report = context, receipt, result, result.report
+        listed = candidate.listed
+        self._moved_to = listed.url if listed and listed.url != receipt.source.url else None
+        self._remaker, self._id = Remaker(context, receipt, self._moved_to), candidate.source_id
+        self._new_digests, self._is_disputed = NewDigests(self._id, {}, {}), False
+
+    def check_whole(self, owes_a_sample: bool) -> None:
+        receipt, options = self._receipt, self._context.options
+        counts_add_up = receipt.read == receipt.total_forwarded + receipt.total_dropped + receipt.quarantined
+        if not counts_add_up or (receipt.format > 1 and not receipt.has_all_digests):
+            self._dispute()
+        is_sampled = owes_a_sample or zlib.crc32(self._id.encode()) % 10_000 < 100 * options.deep_percent
+        if options.deep or is_sampled:
+            self._check_deep()
+        self._check_quarantine()
+        self._count_dropped()
+        self.add_due({*receipt.forwarded, *receipt.pairs_without_digests})
+        self._result.hours.update(receipt.hours)
+        if receipt.total_forwarded:
+            self._result.sources.append(receipt.source)
+
+    def add_due(self, pairs: Set[str]) -> None:
+        receipt, new = self._receipt, self._new_digests
+        lacking = receipt.pairs_without_digests & pairs if receipt.format == 1 else set()
+        try:
+            new.lines = lacking_digests(self._remaker, lacking)
+        except WrongReceipt:
+            self._dispute()
+        digested = pairs - lacking
+        kept = {
+            name: each for name, each in receipt.digests.items() if Partition.named(name).pair in digested
+        }
+        for name, digests in (kept | new.lines).items():
+            self._add(Partition.named(name), Due(self._id, digests, self._moved_to, self._is_disputed))
+        uncounted = lacking - {Partition.named(name).pair for name in new.lines}
+        for pair in uncounted:
+            later = receipt.written_later.get(pair)
+            excuse = excuse_for(
+                self._context.options, receipt, later.at if later else None, self._context.clock.now()
+            )
+            self._result.uncounted.append(
+                Uncounted(self._id, receipt.source.url, pair, receipt.forwarded.get(pair, 0), excuse)
+            )
+            for hour in receipt.hours:
+                self._add(Partition(pair, hour), Due(self._id, None))
+        if uncounted:
+            self._report.counted_only += 1
+            self._report.note(
+                f"{receipt.source.url} can only be counted: its receipt has no digests, and the source or "
+                "the schema that read it is gone. If you have that schema, give it with --proto"
+            )
+        if (new.lines or new.quarantine) and not self._is_disputed:
+            self._result.new_digests.append(new)
+
+    def _add(self, partition: Partition, due: Due) -> None:
+        self._result.due.setdefault(partition.folder, []).append(due)
+
+    def _check_deep(self) -> None:
+        """Pairs without digests are left out, since they are made from the source in any case."""
+        receipt, lacking = self._receipt, self._receipt.pairs_without_digests
+        digests = {
+            name: each for name, each in receipt.digests.items() if Partition.named(name).pair not in lacking
+        }
+        try:
+            for _ in self._remaker.lines(digests):
+                pass
+        except WrongReceipt:
+            self._dispute()
+        except CannotRemake as why:
+            if self._context.options.deep:
+                self._report.unchecked_files += 1
+                self._report.note(f"{receipt.source.url} was not converted again, because {why}")
+        else:
+            self._report.converted += 1
+            has_one_schema = not (receipt.written_later or receipt.earlier_settings)
+            if has_one_schema and self._remaker.lines_without_digest:
+                self._dispute()
+
+    def _check_quarantine(self) -> None:
+        receipt, days = self._receipt, self._context.options.retention.quarantine_days
+        self._report.quarantined += receipt.quarantined
+        try:
+            self._new_digests.quarantine = check_quarantine(self._context, self._remaker)
+        except BadQuarantine as fault:
+            if not (days and self._context.clock.now() - receipt.source.arrived > timedelta(days)):
+                self._report.lost_quarantines += 1
+                self._report.note(f"the quarantine of {receipt.source.url} is not whole: {fault}")
+                self._result.bad_quarantines.append(Due(self._id, None, self._moved_to))
+        except CannotRemake as why:
+            self._report.unchecked_files += 1
+            self._report.note(f"the quarantine of {receipt.source.url} was not checked, because {why}")
+
+    def _count_dropped(self) -> None:
+        receipt, options = self._receipt, self._context.options
+        dropped = dict(receipt.dropped)
+        if receipt.total_dropped and (schema := self._schema_to_recount_with()):
+            absent = options.whitelist.pairs - receipt.forwarded.keys()
+            dropped |= _count_pairs(self._context, schema, self._remaker.source, absent)
+        listed = options.whitelist.pairs.intersection(dropped)
+        owed = options.producer_permissions.allowed(receipt.source, listed)
+        self._report.dropped += receipt.total_dropped
+        self._report.add_dropped(dropped, listed, owed)
+        for pair in receipt.backfilling:
+            self._report.note(f"a backfill of {pair} from {receipt.source.url} has not finished")
+
+    def _schema_to_recount_with(self) -> Schema | None:
+        """A receipt cannot rule out a pair if its list is full, or if the pairs now have other names."""
+        context, receipt = self._context, self._receipt
+        current = context.current_schema
+        if current and receipt.names_all_dropped(current.fingerprint):
+            return None
+        own, given = context.schema(receipt.settings.lines), context.options.schema_settings
+        if current and (given.proto or given.message or (own and own.definitions == current.definitions)):
+            return current
+        return own if receipt.dropped_unnamed else None  # The current schema is only the example.
+
+    def _dispute(self) -> None:
+        if not self._is_disputed:
+            self._is_disputed = True
+            self._report.wrong_receipts += 1
+            self._report.note(str(WrongReceipt(self._receipt)))
+
+
+def _count_unprocessed(
+    context: Context, candidate: Candidate, receipt: Receipt | None, result: SourceResult
+) -> None:
+    source = (
+        Remaker(context, receipt, candidate.listed.url if candidate.listed else None).source
+        if receipt
+        else candidate.listed
+    )
+    assert source
+    result.report.unprocessed_files += 1
+    result.report.note(f"{source.url} has {'an unfinished' if receipt else 'no'} receipt")
+    if schema := (receipt and context.schema(receipt.settings.lines)) or context.current_schema:
+        start = receipt.read if receipt else 0
+        for pair, count in _count_pairs(
+            context, schema, source, context.options.whitelist.pairs, start
+        ).items():
+            result.report.of(pair).unprocessed += count
+
+
+def _count_pairs(
+    context: Context, schema: Schema, source: Source, pairs: Set[str], start: int = 0
+) -> Counter[str]:
+    """How many records each of these pairs has from a position on, as far as the source can be read."""
+    counts = Counter[str]()
+    with suppress(CannotRemake), reading_source():
+        for placed in context.runner(schema).read(source, keep=lambda position: position >= start):
+            counts.update({pair: count for pair, count in placed.tally.dropped.items() if pair in pairs})
+    return counts

@@ -1,0 +1,162 @@
+"""The tasks that a verification is cut into, and their results. Each is stored as a file of its run."""
+
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from sluice.core.digests import Digest, Digests
+from sluice.engine.discovery import Selection
+from sluice.evidence.report import Report
+from sluice.evidence.seals.chain import Removal, SealedObject
+from sluice.storage import Source
+
+
+class Scope(Struct, frozen=True):
+    """What a verification is about."""
+
+    selection: Selection
+    is_live: bool = False  # Of a deployed stack, in which an hour with no source is nothing unusual.
+    is_hourly: bool = False  # It also takes what was written in its hour, and trusts earlier seals.
+    seals: bool = False
+
+
+class Candidate(Struct, omit_defaults=True):
+    """A source that may be in scope. Only its receipt can tell, unless a listing found it in range."""
+
+    source_id: str
+    listed: Source | None = None
+
+
+class SourceTask(Struct, tag=True):
+    """Reads these sources' receipts, and checks all that does not need the delivered lines."""
+
+    candidates: list[Candidate]
+    is_first: bool
+
+
+class Due(Struct, omit_defaults=True):
+    """What one source should have given one folder."""
+
+    source_id: str
+    digests: list[Digest] | None  # None if its lines can only be counted.
+    url: str | None = None  # Where the source is now, if it has moved.
+    is_disputed: bool = False  # The source disagrees with the receipt, so these lines must not be sealed.
+
+
+class Uncounted(Struct):
+    """A pair's lines of one source that have no digests, and how many there should be in all its folders."""
+
+    source_id: str
+    url: str
+    pair: str
+    count: int
+    excuse: str | None  # "pending" or "expired", if some turn out to be absent.
+
+
+class NewDigests(Struct):
+    """Digests that were made from the source, for a receipt that lacks them."""
+
+    source_id: str
+    lines: Digests
+    quarantine: dict[str, str]
+
+
+class SourceResult(Struct, tag=True):
+    report: Report = field(default_factory=Report)
+    due: dict[str, list[Due]] = {}  # By folder.
+    hours: set[str] = set()  # To search in every pair's folder, for lines that do not belong there.
+    sources: list[Source] = []  # Those that forwarded lines.
+    uncounted: list[Uncounted] = []
+    new_digests: list[NewDigests] = []
+    bad_quarantines: list[Due] = []
+
+
+class StoredObject(Struct, omit_defaults=True):
+    """An object in a folder that is being checked."""
+
+    key: str
+    size: int
+    modified: datetime
+    sealed: SealedObject | None = None
+    is_shared: bool = False  # Another task reports what is wrong with the object as a whole.
+
+    @property
+    def sealed_sources(self) -> tuple[str, ...]:
+        return self.sealed.sources if self.sealed else ()
+
+
+class Folder(Struct, omit_defaults=True):
+    """A folder to check, or one part of a large folder."""
+
+    prefix: str
+    listed_at: datetime
+    objects: list[StoredObject]
+    due: list[Due]
+    gone: list[SealedObject] = []
+    trusts_seals: bool = False  # A sealed object is read only if it holds lines that are being checked.
+    elsewhere: set[str] = set()  # Sources in these objects that another part checks.
+
+    def is_trusted(self, held: StoredObject) -> bool:
+        """Whether the object is taken on its seal, unless it holds lines that are being checked."""
+        return bool(
+            self.trusts_seals and held.sealed and held.sealed.sources and held.sealed.bytes == held.size
+        )
+
+
+class FolderTask(Struct, tag=True):
+    folders: list[Folder]
+
+
+class ObjectOutcome(Struct):
+    """An object that is not sealed yet, or is sealed and gone. It `passed` if its lines are all proven."""
+
+    pair: str
+    entry: SealedObject
+    is_gone: bool
+    passed: bool
+    judged: list[str] | None = None  # In a part of a folder: which of its sources that part speaks for.
+
+
+class Missing(Struct):
+    """Lines that a repair should write again."""
+
+    partition: str
+    due: Due
+    positions: list[int] | None  # None stands for all that are due.
+    sealed: dict[str, str]  # The SHA-256 of each sealed object that is named after the source, by key.
+
+
+class FolderResult(Struct, tag=True):
+    report: Report = field(default_factory=Report)
+    objects: list[ObjectOutcome] = []
+    missing: list[Missing] = []
+    counted: dict[str, int] = {}  # Lines without digests, by "source id pair".
+
+
+class IndexTask(Struct, tag=True):
+    """Finds out which sources these objects hold, so that their large folder can be split by source."""
+
+    objects: list[StoredObject]
+
+
+class IndexResult(Struct, tag=True):
+    sources: dict[str, list[str]]  # By object.
+
+
+class PairChanges(Struct):
+    pair: str
+    added: list[SealedObject]
+    removed: list[Removal]
+
+
+class SealTask(Struct, tag=True):
+    pairs: list[PairChanges] = []
+    new_digests: list[NewDigests] = []
+
+
+class SealResult(Struct, tag=True):
+    report: Report = field(default_factory=Report)
+
+
+Task = SourceTask | FolderTask | IndexTask | SealTask
+TaskResult = SourceResult | FolderResult | IndexResult | SealResult

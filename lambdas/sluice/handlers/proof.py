@@ -1,0 +1,145 @@
+"""The check function and the seal function. Each does the tasks of hourly runs that its queue brings."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from sluice.aws.queues import Queue
+from sluice.config import Role, Settings
+from sluice.core import layout
+from sluice.core.clock import Clock, Deadline
+from sluice.core.errors import SluiceError
+from sluice.evidence.context import Context, VerifyOptions
+from sluice.evidence.hourly import ProofItem, RunName, Runs
+from sluice.evidence.recheck import Recheck
+from sluice.evidence.reports import Reports
+from sluice.evidence.run import Run
+from sluice.evidence.sealing import seal_passed
+from sluice.evidence.seals.keys import KmsKey, PublicKeys
+from sluice.evidence.seals.write import Sealer
+from sluice.evidence.tasks import PairChanges, SealResult, SealTask
+from sluice.formats.protobuf.schema import Schema
+from sluice.handlers.telemetry import Telemetry
+from sluice.storage import Storage
+from sluice.tenants.producers import ProducerPermissions
+from sluice.tenants.whitelist import Whitelist
+
+if TYPE_CHECKING:
+    from mypy_boto3_kms import KMSClient
+
+_MARGIN_SECONDS = 30
+_ATTEMPTS = 3  # After that a message is dropped, since the next hourly run sends it again.
+_RETRY_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class ProofHandler:
+    """Only in the role "seal" does it sign, and only in the role "check" does it read records."""
+
+    role: Role
+    settings: Settings
+    schema: Schema
+    permissions: ProducerPermissions
+    storage: Storage
+    checks: Queue
+    seals: Queue
+    kms: Callable[[], "KMSClient"]
+    telemetry: Telemetry
+    clock: Clock
+
+    def __call__(self, event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+        deadline = Deadline(lambda: context.get_remaining_time_in_millis() / 1000 - _MARGIN_SECONDS)
+        failed = []
+        for record in event["Records"]:
+            receives = int(record["attributes"]["ApproximateReceiveCount"])
+            try:
+                if receives > _ATTEMPTS:
+                    raise SluiceError(f"a task failed {_ATTEMPTS} times, and is left to the next hourly run")
+                self._handle(
+                    msgspec.json.decode(record["body"], type=ProofItem), deadline, is_retry=receives > 1
+                )
+            except Exception as error:
+                self.telemetry.failed("Failures", error)
+                if receives < _ATTEMPTS:
+                    failed.append({"itemIdentifier": record["messageId"]})
+                    queue = self.seals if self.role == "seal" else self.checks
+                    with suppress(Exception):  # Then the message comes back after its visibility timeout.
+                        queue.retry_in(_RETRY_SECONDS, record["receiptHandle"])
+        self.telemetry.flush()
+        return {"batchItemFailures": failed}
+
+    def _handle(self, item: ProofItem, deadline: Deadline, *, is_retry: bool) -> None:
+        context = self._context(deadline)
+        if item.recheck:
+            Recheck(context, self.settings.verify.recheck_mb * 2**20).run()
+        elif item.pairs:
+            task = SealTask([PairChanges(pair, [], []) for pair in item.pairs])
+            self._log(seal_passed(context, self._sealer(context), task))
+        elif name := RunName.parse(item.run):
+            run = Run(
+                context,
+                name.scope(self.settings),
+                self.storage.folder(context.root.url(f"{layout.WORK}{name}/")),
+            )
+            if item.task:
+                self._log(run.perform(item.task, self._sealer(context) if self.role == "seal" else None))
+            self._push_on(name, run, again=is_retry or not item.task)
+
+    def _push_on(self, name: RunName, run: Run, *, again: bool) -> None:
+        """Whoever completes a step plans the next, so no function waits for another."""
+        progress = run.advance(again=again and self.role == "check")
+        if self.role == "check" and progress.step in ("seals", None):
+            self._store_report(name, run)
+        if progress.tasks:
+            queue = self.seals if progress.step == "seals" else self.checks
+            queue.send_items(ProofItem(sluice_proof=1, run=str(name), task=task) for task in progress.tasks)
+        elif not progress.step:
+            Runs(run.context.root).close(name)
+
+    def _store_report(self, name: RunName, run: Run) -> None:
+        report, reports = run.report, Reports(run.context.root)
+        assert report
+        last = reports.latest([name.hour]).get(name.hour)
+        if not (last and last.result == report.result):
+            last = reports.add(
+                run.scope.selection, name.started, report, run.context.options.whitelist.version
+            )
+        self.telemetry.count("HoursFailed", report.result == "failed")
+        log = self.telemetry.logger.info if report.ok else self.telemetry.logger.error
+        log(report.result, extra={"source": f"{name.hour:%Y-%m-%dT%H:00Z}", "report": last.url})
+
+    def _log(self, result: SealResult | None) -> None:
+        for problem in result.report.findings if result else ():
+            self.telemetry.failed("Failures", SluiceError(problem))
+
+    def _context(self, deadline: Deadline) -> Context:
+        settings, checks_seals = self.settings, self.role == "check" and self.settings.seals.enabled
+        options = VerifyOptions(
+            Whitelist.read(self.storage, settings.whitelist_url),
+            settings.retention,
+            deep_percent=settings.verify.deep_percent,
+            allow_foreign=settings.verify.allow_foreign,
+            foreign_before=settings.start_time,
+            producer_permissions=self.permissions,
+            schema_settings=settings.schema,
+            public_keys=self._public_keys if checks_seals else None,
+        )
+        return Context(self.storage, settings.central_url, options, lambda: self.schema, self.clock, deadline)
+
+    @cached_property
+    def _public_keys(self) -> PublicKeys:
+        return PublicKeys.in_kms(cache(self.kms), self.settings.seal_key_aliases)
+
+    @cached_property
+    def _signer(self) -> KmsKey:
+        return KmsKey(self.kms, self.settings.seal_key_aliases[-1])
+
+    def _sealer(self, context: Context) -> Sealer:
+        settings = self.settings
+        locked = self.storage.folder(f"s3://{settings.locked_bucket}/") if settings.seals.lock_days else None
+        return Sealer(context.root, self._signer, self.clock, settings.retention.integrated_days, locked)
