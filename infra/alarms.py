@@ -33,12 +33,28 @@ class Alarms(Construct):
         for address in settings.alarms.emails:
             self.topic.add_subscription(subscriptions.EmailSubscription(address))
 
-    def on_verifier(self, verifier: Function) -> None:
-        failed = metrics.emitted(verifier, "HoursFailed", "Maximum", _HOUR)
-        missed = metrics.emitted(verifier, "HoursUnverified", "Maximum", _HOUR)
-        self._add("verification-failed", failed, missing=TreatMissingData.IGNORE)
-        self._add("verification-missed", missed, periods=2, missing=TreatMissingData.BREACHING)
+    def on_verifier(self, verifier: Function, helpers: Sequence[QueueFunction] = ()) -> None:
+        """`helpers` are the check function, which reports a failed hour at once, and the seal function."""
+
+        def hours(function: Function, name: str) -> cloudwatch.Metric:
+            return metrics.emitted(function, f"Hours{name}", "Maximum", _HOUR)
+
+        self._add("verification-failed", hours(verifier, "Failed"), missing=TreatMissingData.IGNORE)
+        for checker in helpers[:1]:
+            self._add("verification-failed", hours(checker, "Failed"), of=checker)
+        self._add(
+            "verification-inconclusive", hours(verifier, "Inconclusive"), missing=TreatMissingData.IGNORE
+        )
+        self._add(
+            "verification-missed",
+            hours(verifier, "Unverified"),
+            periods=2,
+            missing=TreatMissingData.BREACHING,
+        )
         self._add_errors(verifier)
+        for helper in helpers:
+            self._add_errors(helper)
+            self._add("queue-age", metrics.age(helper.queue), _BACKFILL_AGE.to_seconds(), of=helper)
 
     def on_workers(
         self, live: QueueFunction, backfill: QueueFunction, routes: Sequence[QueueFunction]

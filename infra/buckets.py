@@ -39,7 +39,14 @@ class AuditBucket(Bucket):
 
     bucket: s3.Bucket
 
-    def __init__(self, scope: Construct, id: str, name: str, key: kms.IKey | None) -> None:
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        name: str,
+        key: kms.IKey | None,
+        lock: s3.ObjectLockRetention | None = None,
+    ) -> None:
         super().__init__(scope, id, name, Aws.PARTITION, Aws.ACCOUNT_ID)
         self._notifications: list[object] = []
         self.bucket = s3.Bucket(
@@ -53,6 +60,7 @@ class AuditBucket(Bucket):
             enforce_ssl=True,
             object_ownership=s3.ObjectOwnership.BUCKET_OWNER_ENFORCED,
             versioned=True,
+            object_lock_default_retention=lock,
             removal_policy=RemovalPolicy.RETAIN,
             lifecycle_rules=[s3.LifecycleRule(abort_incomplete_multipart_upload_after=Duration.days(7))],
         )

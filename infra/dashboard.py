@@ -45,11 +45,11 @@ class Dashboard(Construct):
             "Messages waiting": [metrics.waiting(each.queue) for each in workers],
             "Oldest message": [metrics.age(each.queue) for each in workers],
             "Dead letters": [metrics.waiting(each.dead_letters) for each in workers],
-            "Failed attempts": [metrics.emitted(each, "Failures") for each in functions],
+            "Failed attempts": [metrics.emitted(each, "Failures") for each in workers],
             "Longest run": [each.function.metric_duration(statistic="Maximum") for each in functions],
             "Hours not passed": [
                 metrics.emitted(verifier, name, "Maximum", Duration.hours(1))
-                for name in ("HoursFailed", "HoursUnverified")
+                for name in ("HoursFailed", "HoursInconclusive", "HoursUnverified")
             ],
         }
         if settings.mode == "firehose":

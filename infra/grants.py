@@ -5,29 +5,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from aws_cdk import Aws
+from aws_cdk import Annotations, Aws
 from aws_cdk import aws_iam as iam
 
 from infra.acknowledgements import acknowledge_families
 from infra.buckets import Bucket
 from infra.function import Function
+from infra.seals import Seals
 from infra.seed import WhitelistSeed
 from infra.stream import IntegratedStream
 from infra.worker import QueueFunction
 from sluice.config import RouteSettings, Settings, SettingsError
 from sluice.core import layout
-from sluice.core.layout import ERRORS, INTEGRATED, QUARANTINE, RECEIPTS, REPORTS, SOURCES, TABLES
-
-_OWN_ACCOUNT = "${aws:PrincipalAccount}"  # IAM fills it in, so one statement serves every producer.
-_MAX_POLICY_SIZE = 20_000  # S3 allows 20 KB. Our measure counts spaces and CDK tokens, so it errs high.
-_DENY = iam.Effect.DENY
-_DELIVERY = (
+from sluice.core.layout import (
+    CHANGES,
+    ERRORS,
     INTEGRATED,
+    PROOF,
     QUARANTINE,
     RECEIPTS,
-    layout.SCHEMAS,
-    layout.CHANGES,
-)  # What delivering a source writes.
+    REPORTS,
+    RUNS,
+    SCHEMAS,
+    SEAL_INDEX,
+    SEALS,
+    SOURCES,
+    TABLES,
+    WORK,
+)
+
+_OWN_ACCOUNT = "${aws:PrincipalAccount}"  # IAM fills it in, so one statement serves every producer.
+_MAX_POLICY_SIZE = 20_000  # Without spaces. S3 allows 20 KB, and the statement on TLS takes the rest.
+_DENY = iam.Effect.DENY
+_DELIVERY = (INTEGRATED, QUARANTINE, RECEIPTS, SCHEMAS, CHANGES)  # What delivering a source writes.
 
 
 @dataclass(frozen=True)
@@ -54,10 +64,29 @@ class Grants:
         writes = self.central.objects(*_DELIVERY)
         self._allow_queue_work(worker, [SOURCES, QUARANTINE, RECEIPTS], writes)
 
-    def to_verifier(self, verifier: Function) -> None:
-        """The verifier may write only reports, so it cannot change what it verifies."""
-        self._allow_reading(verifier, [SOURCES, INTEGRATED, QUARANTINE, RECEIPTS], lists=[REPORTS])
-        _allow(verifier.role, ["s3:PutObject"], self.central.objects(REPORTS))
+    def to_verifier(self, verifier: Function, feeds: Sequence[QueueFunction] = ()) -> None:
+        """The scheduled function only starts runs, and reads no record."""
+        self._allow_reading(verifier, [RUNS], lists=[REPORTS])
+        _allow(verifier.role, ["s3:PutObject"], self.central.objects(RUNS))
+        _allow_sending(verifier, feeds)
+
+    def to_checker(self, checker: QueueFunction, seals: Seals | None) -> None:
+        """It reads all that it vouches for, and can change none of it. It cannot sign."""
+        reads = [SOURCES, INTEGRATED, QUARANTINE, RECEIPTS, SCHEMAS, SEALS, PROOF, REPORTS]
+        writes = [*self.central.objects(REPORTS, WORK, RUNS, CHANGES), f"{self.central.arn}/{layout.RECHECK}"]
+        self._allow_queue_work(checker, reads, writes)
+        _allow_sending(checker, [checker, *([seals.sealer] if seals else [])])
+        if seals:
+            _allow(checker.role, ["kms:GetPublicKey"], [key.key_arn for key in seals.keys])
+
+    def to_sealer(self, seals: Seals) -> None:
+        """It signs what has passed, reads no record, and gives old receipts their digests."""
+        writes = self.central.objects(SEALS, SEAL_INDEX, WORK, RUNS, RECEIPTS, CHANGES)
+        self._allow_queue_work(seals.sealer, [SEALS, SEAL_INDEX, WORK, RECEIPTS], writes)
+        _allow(seals.sealer.role, ["kms:Sign", "kms:GetPublicKey"], [seals.keys[-1].key_arn])
+        if seals.locked:
+            _allow(seals.sealer.role, ["s3:GetObject", "s3:PutObject"], seals.locked.objects(SEALS))
+            _allow(seals.sealer.role, ["s3:ListBucket"], [seals.locked.arn])
 
     def to_route(self, worker: QueueFunction, route: RouteSettings) -> None:
         settings = self.settings
@@ -84,12 +113,19 @@ class Grants:
         stream.logs.grant_write(stream.role).apply_before(stream.stream)
 
     def bucket_policy(self) -> list[iam.PolicyStatement]:
-        statements = [self._protect_errors(), *self._producers(), *self._readers()]
-        if len(json.dumps([each.to_statement_json() for each in statements])) > _MAX_POLICY_SIZE:
+        """Where the policy would be too large with the readers' seals, it gives them their records alone."""
+        others = [self._protect_errors(), *self._producers()]
+        if _fits(statements := [*others, *self._readers(INTEGRATED, SEALS)]):
+            return statements
+        if not _fits(statements := [*others, *self._readers(INTEGRATED)]):
             raise SettingsError(
                 "the producers and readers do not fit in a bucket policy's 20 KB; give readers in this "
                 "account a policy of their own instead"
             )
+        Annotations.of(self.central).add_warning_v2(
+            "sluice:readersWithoutSeals",
+            "Readers get their records but not their seals, which would not fit in the bucket policy's 20 KB",
+        )
         return statements
 
     def _protect_errors(self) -> iam.PolicyStatement:
@@ -113,13 +149,14 @@ class Grants:
             _statement("ProducersLocate", roles, ["s3:GetBucketLocation"], [self.central.arn]),
         ]
 
-    def _readers(self) -> list[iam.PolicyStatement]:
-        by_folder: dict[str, list[str]] = {}
+    def _readers(self, *tops: str) -> list[iam.PolicyStatement]:
+        by_tenant: dict[str, list[str]] = {}
         for reader in self.settings.readers:
-            by_folder.setdefault(layout.tenant_folder(reader.tenant), []).append(reader.principal)
+            by_tenant.setdefault(reader.tenant.lower(), []).append(reader.principal)
         statements = []
-        for number, (folder, readers) in enumerate(by_folder.items()):
-            objects, prefix = self.central.objects(folder), _only_prefixes([folder])
+        for number, (tenant, readers) in enumerate(by_tenant.items()):
+            folders = [layout.tenant_folder(tenant, top) for top in tops]
+            objects, prefix = self.central.objects(*folders), _only_prefixes(folders)
             statements += [
                 _statement(f"Read{number}", readers, ["s3:GetObject"], objects),
                 _statement(f"List{number}", readers, ["s3:ListBucket"], [self.central.arn], prefix),
@@ -149,8 +186,22 @@ class Grants:
         return f"{self.environment.arn}/{self.settings.whitelist_key}"
 
 
+def _fits(statements: list[iam.PolicyStatement]) -> bool:
+    text = json.dumps([each.to_statement_json() for each in statements], separators=(",", ":"))
+    return len(text.replace(Aws.PARTITION, "aws-us-gov")) <= _MAX_POLICY_SIZE
+
+
 def _only_prefixes(prefixes: Sequence[str]) -> dict[str, Any]:
     return {"StringLike": {"s3:prefix": [f"{prefix}*" for prefix in prefixes]}}
+
+
+def _allow_sending(function: Function, receivers: Sequence[QueueFunction]) -> None:
+    if receivers:
+        _allow(
+            function.role,
+            ["sqs:GetQueueUrl", "sqs:SendMessage"],
+            [each.queue.queue_arn for each in receivers],
+        )
 
 
 def _allow(

@@ -2,9 +2,10 @@
 
 from aws_cdk import Duration
 from aws_cdk import aws_sqs as sqs
-from aws_cdk.aws_cloudwatch import MathExpression, Metric
+from aws_cdk.aws_cloudwatch import IMetric, MathExpression, Metric
 
 from infra.function import Function
+from infra.worker import QueueFunction
 from sluice.handlers.telemetry import NAMESPACE
 
 _MIN_RECORDS_PER_HOUR = 100  # With fewer, the dropped share is not computed.
@@ -20,8 +21,10 @@ def emitted(function: Function, name: str, statistic: str = "Sum", period: Durat
     )
 
 
-def errors(function: Function) -> MathExpression:
+def errors(function: Function) -> IMetric:
     """Adds crashes and timeouts, which Lambda counts, to failed work items, which Lambda does not."""
+    if not isinstance(function, QueueFunction):
+        return function.function.metric_errors()
     parts = {"crashed": function.function.metric_errors(), "failed": emitted(function, "Failures")}
     total = "FILL(crashed, 0) + FILL(failed, 0)"
     return MathExpression(expression=total, using_metrics=parts, label=function.purpose)

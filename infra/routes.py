@@ -9,11 +9,14 @@ from sluice.core.layout import (
     ERRORS,
     INTEGRATED,
     PRODUCER_ERRORS,
+    PROOF,
     QUARANTINE,
     QUERY_RESULTS,
     RECEIPTS,
     REPORTS,
     ROUTES,
+    SCHEMAS,
+    SEALS,
     SOURCES,
     TABLES,
 )
@@ -22,7 +25,8 @@ from sluice.ingest.rego.engine import Rules
 from sluice.router.job import plan_of
 
 _NOT_SOURCES = (SOURCES, ERRORS, PRODUCER_ERRORS, ROUTES)
-_NOT_DESTINATIONS = (*_NOT_SOURCES, INTEGRATED, QUARANTINE, RECEIPTS, REPORTS, TABLES, QUERY_RESULTS)
+_OF_THE_PROOF = (REPORTS, SCHEMAS, SEALS, PROOF)
+_NOT_DESTINATIONS = (*_NOT_SOURCES, *_OF_THE_PROOF, INTEGRATED, QUARANTINE, RECEIPTS, TABLES, QUERY_RESULTS)
 
 
 def check_routes(settings: Settings, messages: Messages) -> None:

@@ -19,6 +19,7 @@ from infra.existing_bucket import ExistingBucket
 from infra.grants import Grants
 from infra.retention import lifecycle
 from infra.routes import check_routes
+from infra.seals import Seals
 from infra.seed import WhitelistSeed
 from infra.stream import IntegratedStream
 from infra.verifier import Verifier
@@ -67,10 +68,13 @@ class SluiceStack(Stack):
         backfill = QueueFunction(self, "Backfill", settings, "backfill", code)
         routes = [self._route(route, code) for route in settings.routes]
         verifier = Verifier(self, "Verifier", settings, code)
+        checker = QueueFunction(self, "Checker", settings, "check", code)
+        seals = Seals(self, "Seals", settings, code, self._key) if settings.seals.enabled else None
+        proof = [checker, *([seals.sealer] if seals else [])]
         self._scratch.cleanup()
 
         alarms, stream = Alarms(self, "Alarms", settings), None
-        alarms.on_verifier(verifier)
+        alarms.on_verifier(verifier, proof)
         alarms.on_workers(live, backfill, routes)
         if settings.mode == "firehose":
             stream = IntegratedStream(self, "Integrated", settings, schema, self.central, self._key)
@@ -79,8 +83,11 @@ class SluiceStack(Stack):
             alarms.on_stream()
         grants.to_filter(live, stream)
         grants.to_backfill(backfill)
-        grants.to_verifier(verifier)
-        Dashboard(self, "Dashboard", settings, alarms, [live, backfill, *routes], verifier)
+        grants.to_verifier(verifier, proof)
+        grants.to_checker(checker, seals)
+        if seals:
+            grants.to_sealer(seals)
+        Dashboard(self, "Dashboard", settings, alarms, [live, backfill, *routes, *proof], verifier)
         AuditTable(self, "Audit", settings, schema)
 
         for name, value in (settings.tags or {}).items():

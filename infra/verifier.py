@@ -12,7 +12,7 @@ _MINUTE = "30"  # By then the queue is empty, and Firehose's default buffer has 
 
 
 class Verifier(Function):
-    """The function that verifies each closed hour, and its schedule."""
+    """The function that starts the verification of each closed hour, and its schedule."""
 
     def __init__(self, scope: Construct, id: str, settings: Settings, code: lambda_.Code) -> None:
         super().__init__(scope, id, settings, "verify", code)

@@ -26,6 +26,7 @@ class QueueFunction(Function):
         super().__init__(scope, id, settings, role, code)
         limits, queue_name = settings.function, settings.queue_name(role)
         concurrency = limits.backfill_concurrency if role == "backfill" else limits.max_concurrency
+        is_proof = role in ("check", "seal")  # Each of their messages is a whole invocation's work.
         visibility = _VISIBILITY_PER_TIMEOUT * self.timeout
         self.dead_letters = self._queue("DeadLetters", dead_letter_queue(queue_name), 60)
         max_receives = _LONGEST_WAIT.to_seconds() // visibility
@@ -34,8 +35,8 @@ class QueueFunction(Function):
         self.function.add_event_source_mapping(
             "Messages",
             event_source_arn=self.queue.queue_arn,
-            batch_size=MESSAGES_AT_ONCE,
-            max_concurrency=concurrency,
+            batch_size=1 if is_proof else MESSAGES_AT_ONCE,
+            max_concurrency=settings.verify.concurrency if is_proof else concurrency,
             report_batch_item_failures=True,
         )
 

@@ -107,7 +107,8 @@ class Poller:
             if not self.messages():
                 return
             self.wait()
-            self.poll()
+            # The proof's functions get one message at a time, but building a handler for each is slow.
+            self.poll(self.visible()[:20] if self.mapping["BatchSize"] == 1 else None)
         raise AssertionError("the queue never empties")
 
     def _record(self, message):
@@ -144,10 +145,24 @@ class Deployment(Output):
         streams = self.template.all("AWS::KinesisFirehose::DeliveryStream")
         self.firehose = FirehoseStandIn(streams[0], self.s3, self.clock) if streams else None
         self.pollers = [Poller(self, each) for each in self.template.all("AWS::Lambda::EventSourceMapping")]
-        self.live, self.backfill, *self.routes = self.pollers
+        by_role = {each.function["Environment"]["Variables"]["SLUICE_ROLE"]: each for each in self.pollers}
+        self.live, self.backfill, self.checker = (by_role[role] for role in ("filter", "backfill", "check"))
+        self.sealer = by_role.get("seal")
+        self.routes = [each for each in self.pollers if "-route-" in each.function["FunctionName"]]
+        self.kms, self.keys_by_alias = boto3.client("kms", endpoint_url=endpoint), {}
+        self.overrides = {}  # Settings to change in the functions, without another synth.
+        for alias in self.template.all("AWS::KMS::Alias"):
+            self._create_key(alias)
         for poller in self.pollers:
             for message in poller.messages():  # Discard the test events that S3 sends to a new queue.
                 poller.poll([message], run=lambda event: {"batchItemFailures": []})
+
+    def start_at(self, time, monkeypatch):
+        """Goes back to `time`, as the stack's start_time. From then on S3 dates objects by this clock too."""
+        self._now, self.overrides = time.timestamp(), {"start_time": time.isoformat()}
+        monkeypatch.setattr(
+            "moto.s3.models.utcnow", lambda: self.clock.now().replace(tzinfo=None, microsecond=0)
+        )
 
     def upload(self, content, name="year=2026/month=03/day=09/hour=10/a.gz"):
         body = content if isinstance(content, bytes) else source_file(content)
@@ -179,6 +194,12 @@ class Deployment(Output):
         finally:
             done.set()
             thread.join()
+
+    def verify_hours(self):
+        """The hourly schedule fires, and the functions do all that it starts."""
+        self.run_verifier()
+        while busy := [each for each in (self.checker, self.sealer) if each and each.messages()]:
+            busy[0].drain()
 
     def run_verifier(self, seconds=900):
         function = self.template.one("AWS::Lambda::Function", FunctionName="wap-audit-lambda-verify-dev")
@@ -218,9 +239,18 @@ class Deployment(Output):
                 events.put_rule(Name=f"rule{number}", EventPattern=json.dumps(rule["EventPattern"]))
                 events.put_targets(Rule=f"rule{number}", Targets=rule["Targets"])
 
+    def _create_key(self, alias):
+        key = self.template.resolved[alias["TargetKeyId"]]
+        if alias["AliasName"] not in [each["AliasName"] for each in self.kms.list_aliases()["Aliases"]]:
+            made = self.kms.create_key(KeySpec=key["KeySpec"], KeyUsage=key["KeyUsage"])
+            self.kms.create_alias(AliasName=alias["AliasName"], TargetKeyId=made["KeyMetadata"]["KeyId"])
+        self.keys_by_alias[alias["AliasName"]] = alias["TargetKeyId"]
+
     def _create_bucket(self, bucket):
         name = bucket["BucketName"]
-        self.s3.create_bucket(Bucket=name)
+        self.s3.create_bucket(Bucket=name, ObjectLockEnabledForBucket=bucket.get("ObjectLockEnabled", False))
+        if lock := bucket.get("ObjectLockConfiguration"):
+            self.s3.put_object_lock_configuration(Bucket=name, ObjectLockConfiguration=lock)
         self.s3.put_bucket_versioning(Bucket=name, VersioningConfiguration=bucket["VersioningConfiguration"])
         rules = [
             {

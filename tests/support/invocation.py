@@ -44,6 +44,8 @@ class Call:
         if self.service == "s3":
             action += "Version" * ("VersionId" in self.arguments)
             return f"s3:{action}", f"arn:aws:s3:::{self.arguments['Bucket']}/{self.key}"
+        if self.service == "kms":
+            return f"kms:{action}", self.invocation.deployment.keys_by_alias[self.arguments["KeyId"]]
         if self.service == "glue":
             database = self.arguments.get("DatabaseName") or self.arguments["DatabaseInput"]["Name"]
             return f"glue:{action}", f"arn:aws:glue:us-east-1:123456789012:database/{database}"
@@ -73,7 +75,9 @@ class Invocation:
     def run(self, event):
         deployment, variables = self.deployment, self.function["Environment"]["Variables"]
         handler = build_function(
-            msgspec.json.decode(variables["SLUICE_SETTINGS"], type=Settings),
+            msgspec.convert(
+                msgspec.json.decode(variables["SLUICE_SETTINGS"]) | deployment.overrides, Settings
+            ),
             variables["SLUICE_ROLE"],
             deployment.template.asset(self.function),
             s3=lambda: _Watched(self, "s3", deployment.s3),
@@ -81,6 +85,7 @@ class Invocation:
             firehose=lambda: _Watched(self, "firehose", deployment.firehose),
             glue=lambda: _Watched(self, "glue", boto3.client("glue")),
             clock=deployment.clock,
+            kms=lambda: _Watched(self, "kms", deployment.kms),
         )
         reply = handler(event, self)
         assert not self.denied, "the function made calls that its role does not allow"

@@ -56,6 +56,8 @@ def test_a_producer_writes_only_files_named_for_its_own_account(everything, key,
         ("integrated/tenant=ki4g2/", False),
         ("integrated/tenant=ki4g", False),
         ("integrated/", False),
+        ("seals/tenant=ki4g/", True),
+        ("seals/tenant=ki4g2/", False),
         ("quarantine/", False),
         ("", False),
     ],
@@ -66,9 +68,19 @@ def test_a_reader_gets_one_tenants_folder_and_nothing_else(everything, folder, i
     assert not may(everything, READER, "PutObject", folder + "a")
 
 
+def readers(count):
+    return "".join(f'[[readers]]\nprincipal = "{READER}"\ntenant = "t{n}"\n' for n in range(count))
+
+
 def test_more_readers_than_a_bucket_policy_holds_are_refused(synth):
     with pytest.raises(SettingsError, match="20 KB"):
-        synth("".join(f'[[readers]]\nprincipal = "{READER}"\ntenant = "t{n}"\n' for n in range(60)))
+        synth(readers(60))
+
+
+def test_readers_whose_seals_do_not_fit_in_the_policy_still_get_their_records(synth):
+    stack = synth(readers(41))
+    assert may(stack, READER, "GetObject", "integrated/tenant=t40/a")
+    assert not may(stack, READER, "GetObject", "seals/tenant=t40/a")
 
 
 def test_the_kms_key_encrypts_every_resource_that_holds_records(everything, moto):
@@ -100,6 +112,7 @@ def test_retention_tags_and_sizes_reach_their_resources(everything):
         "producer-errors/": 61,
         "reports/": 3650,
         "query-results/": 3,
+        **dict.fromkeys(("proof/changes/", "proof/runs/", "proof/work/"), 7),
     }
     assert {group["RetentionInDays"] for group in everything.all("AWS::Logs::LogGroup")} == {90}
     for kind in (
@@ -120,7 +133,8 @@ def test_retention_tags_and_sizes_reach_their_resources(everything):
 
 
 def test_existing_buckets_keep_their_policy_and_lifecycle_and_their_owner_is_told_what_to_add(existing, moto):
-    assert existing.all("AWS::S3::Bucket") == existing.all("AWS::S3::BucketPolicy") == []
+    assert existing.one("AWS::S3::Bucket")["ObjectLockEnabled"]  # Only the locked seals get a new bucket.
+    assert len(existing.all("AWS::S3::BucketPolicy")) == 1
     (path,) = existing.path.parent.glob("*.bucket-additions.json")
     assert str(path) in "".join(file.read_text() for file in path.parent.glob("*.metadata.json"))
     additions, s3 = json.loads(path.read_text()), boto3.client("s3")
@@ -159,7 +173,7 @@ def test_files_from_before_the_start_time_are_processed_only_on_request(synth, m
     deployed.upload(records := activities(2))
     deployed.settle()
     deployed.run("filter")
-    assert (deployed.receipts(), deployed.json("verify")["files"]) == ([], 0)
+    assert (deployed.receipts(), deployed.json("verify", expect=4)["files"]) == ([], 0)
     assert "start_time" in deployed.run("status", "--probe", "ki4g/production", expect=1).stderr
 
     deployed.run("filter", "--from", "2026-01-01", "--remote")

@@ -1,98 +1,269 @@
-"""Verifying a deployed environment: the hourly verifier, its reports, and lines still in Firehose."""
+"""The hourly verification of a deployed stack: its runs, their reports, and the seals that follow."""
 
+import gzip
 import json
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from sluice.evidence import planning
 from sluice.tenants.whitelist import WhitelistError
 from tests.support.deployment import CENTRAL
-from tests.support.records import activities, ids_of
+from tests.support.records import HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of
 
+START = datetime(2026, 3, 9, 10, tzinfo=UTC)
 KI4G = activities(5)
-PASSED = {"HoursFailed": 0, "HoursUnverified": 0}
+PASSED = {"HoursFailed": 0, "HoursInconclusive": 0, "HoursUnverified": 0}
 
 
 @pytest.fixture
-def hour(deployed):
-    """Delivers a file, and waits until its hour has closed. Gives the folder of that hour's reports."""
-    deployed.upload([*activities(3), *activities(1, "trial/production")], "a.gz")
+def live(deployed, monkeypatch):
+    """A stack that started at ten o'clock, and has had one file since."""
+    deployed.start_at(START, monkeypatch)
+    deployed.upload([*activities(3), *activities(1, "trial/production")])
     deployed.settle()
-    deployed.clock.sleep(5400)
-    arrived = datetime.fromisoformat(deployed.receipt()["source"]["arrived"])
-    return f"reports/{arrived:year=%Y/month=%m/day=%d/hour=%H}/"
+    return deployed
 
 
-def reports(deployed, folder):
-    return [json.loads(body) for body in deployed.objects(folder).values()]
+def next_run(deployed):
+    """Waits until half past the next hour, and runs the verification."""
+    deployed.clock.sleep(3600 - deployed.clock.time() % 3600 + 1800)
+    deployed.verify_hours()
 
 
-def test_each_closed_hour_gets_one_report(deployed, hour):
-    assert [deployed.run_verifier(), deployed.run_verifier()] == [PASSED, PASSED]
-    (report,) = reports(deployed, hour)
-    assert (
-        report.items() >= {"format": 1, "result": "verified", "due": 3, "delivered": 3, "dropped": 1}.items()
-    )
-    assert len(deployed.keys("reports/")) == 72
-    deployed.clock.sleep(3 * 3600)  # Two runs were missed.
-    deployed.run_verifier()
-    assert len(deployed.keys("reports/")) == 75
+def results(deployed, hour=START):
+    reports = deployed.objects(f"reports/{hour:year=%Y/month=%m/day=%d/hour=%H}/").values()
+    return [json.loads(report)["result"] for report in reports]
 
 
-def test_a_failed_hour_is_checked_until_repaired_and_both_reports_stay(deployed, hour):
-    deployed.s3.delete_object(Bucket=CENTRAL, Key=deployed.keys("integrated/")[0])
+def last_report(deployed):
+    return json.loads([*deployed.objects("reports/").values()][-1])
+
+
+def put(deployed, key, lines):
+    deployed.s3.put_object(Bucket=CENTRAL, Key=key, Body=gzip.compress(lines))
+
+
+def sealed_records(deployed, expect=0):
+    return deployed.json("seal", "check", expect=expect)["records"]
+
+
+def test_each_closed_hour_gets_one_report_and_its_objects_one_seal(live):
+    next_run(live)
+    live.verify_hours()
+    expected = {"format": 1, "result": "verified", "delivered": 3, "dropped": 1, "converted": 1}
+    assert (results(live), last_report(live).items() >= expected.items()) == (["verified"], True)
+    assert sealed_records(live) == 3
+    live.clock.sleep(3 * 3600)
+    assert live.run_verifier() == PASSED | {"HoursUnverified": 2}
+    live.settle()
+    assert (len(live.keys("reports/")), last_report(live)["result"]) == (4, "verified")
+    assert live.run_verifier() == PASSED
+
+
+def test_a_failed_hour_is_checked_until_repaired_and_both_reports_stay(live):
+    live.s3.delete_object(Bucket=CENTRAL, Key=live.keys("integrated/")[0])
     for _ in range(2):
-        assert deployed.run_verifier() == PASSED | {"HoursFailed": 1}
-        deployed.clock.sleep(3600)
-    deployed.run("verify", "--repair", "--grace", 0)
-    assert deployed.run_verifier() == PASSED
-    assert [(each["result"], each["missing"]) for each in reports(deployed, hour)] == [
-        ("failed", 3),
-        ("verified", 0),
-    ]
+        next_run(live)
+        assert live.run_verifier()["HoursFailed"] == 1
+        live.settle()
+    live.run("verify", "--repair")
+    next_run(live)
+    assert (results(live), sealed_records(live)) == (["failed", "verified"], 3)
 
 
-def test_an_hour_whose_lines_firehose_may_still_hold_is_checked_again(deployed):
-    deployed.upload(activities(3), "a.gz")
+def test_an_hour_whose_lines_firehose_may_still_hold_is_checked_again(deployed, monkeypatch):
+    deployed.start_at(START, monkeypatch)
+    deployed.upload(activities(3))
     deployed.clock.sleep(3700)
     deployed.live.drain()
-    assert deployed.run_verifier() == PASSED
+    deployed.verify_hours()
     deployed.firehose.deliver()
     deployed.clock.sleep(60)
-    deployed.run_verifier()
-    assert [each["result"] for each in reports(deployed, "reports/") if each["files"]] == [
-        "pending",
-        "verified",
-    ]
+    deployed.verify_hours()
+    assert results(deployed) == ["pending", "verified"]
 
 
-def test_a_run_that_cannot_finish_counts_the_hours_left_unverified(deployed, hour):
-    assert deployed.run_verifier(seconds=1) == PASSED | {"HoursUnverified": 72}
-    deployed.allow("broken")
+def test_a_forged_line_fails_an_hour_in_which_nothing_arrived(live):
+    next_run(live)
+    put(live, folder_for("shimz/production", TEN_O_CLOCK + HOUR) + "forged.json.gz", b'{"id": "forged"}')
+    next_run(live)
+    assert results(live, START + timedelta(hours=1)) == ["failed"]
+
+
+def test_without_a_whitelist_no_run_starts(live):
+    live.clock.sleep(5400)
+    live.allow("broken")
     with pytest.raises(WhitelistError):
-        deployed.run_verifier()
-    assert deployed.keys("reports/") == []
+        live.run_verifier()
+    assert live.checker.messages() == []
 
 
-def test_catching_up_reads_each_receipt_once(deployed, hour):
-    deployed.calls.clear()
-    deployed.run_verifier()
-    assert [call.key for call in deployed.calls if call.key.startswith("receipts/")] == deployed.keys(
-        "receipts/"
-    )
+@pytest.mark.parametrize("fate", ["lost", "repeated"])
+def test_tasks_that_are_lost_or_repeated_change_no_verdict(live, fate):
+    live.clock.sleep(5400)
+    has_met = set()
+    for _ in range(10):
+        live.run_verifier()
+        while busy := [each for each in (live.checker, live.sealer) if each.messages()]:
+            (message, *_), poller = busy[0].messages(), busy[0]
+            if message.body not in has_met and '"task"' in message.body:
+                has_met.add(message.body)
+                if fate == "lost":
+                    poller.poll([message], run=lambda event: {"batchItemFailures": []})
+                    continue
+                poller.send(message.body)
+            assert poller.poll([message]) == []
+        live.clock.sleep(1)
+    assert (len(has_met), results(live), last_report(live)["delivered"]) == (3, ["verified"], 3)
+    assert sealed_records(live) == 3
+
+
+def test_an_hour_that_cannot_finish_holds_up_no_other(live):
+    live.clock.sleep(3600)
+    live.upload(activities(2, timestamp=TEN_O_CLOCK + HOUR), "year=2026/month=03/day=09/hour=11/b.gz")
+    live.settle()
+
+    def time_out_in_hour_ten(call, proceed):
+        is_stuck = call.operation == "get_object" and call.key.startswith(folder_for("ki4g/production"))
+        return call.kill() if is_stuck else proceed()
+
+    live.intercept = time_out_in_hour_ten
+    next_run(live)
+    assert (results(live), results(live, START + timedelta(hours=1))) == ([], ["verified"])
+    live.intercept = lambda call, proceed: proceed()
+    next_run(live)
+    assert results(live) == ["verified"]
+
+
+def test_a_large_folder_is_split_among_invocations_and_sealed_whole(live, monkeypatch):
+    monkeypatch.setattr(planning, "REQUEST_WEIGHT", planning.TASK_WEIGHT // 3)  # Three objects fill a task.
+    for number in range(8):
+        for name in "ab":
+            live.upload(activities(2), f"year=2026/month=03/day=09/hour=10/{number}{name}.gz")
+        live.settle()
+    next_run(live)
+    assert len([key for key in live.keys("proof/work/") if "/results/parts/" in key]) > 2
+    assert (results(live), last_report(live)["delivered"], sealed_records(live)) == (["verified"], 35, 35)
+
+
+@pytest.mark.parametrize("how", ["late file", "backfill", "redrive", "healing"])
+def test_lines_that_are_written_later_are_sealed_however_old_their_folder(live, how):
+    old = {"timestamp": TEN_O_CLOCK - 1000 * HOUR}
+    undecodable = activity(**old, actor={"signedInAt": {"seconds": 10**15}})
+    live.upload([*activities(2, **old), *activities(1, "new/production", **old), undecodable], "old.gz")
+    live.settle()
+    next_run(live)
+    live.clock.sleep(100 * 3600)
+    live.overrides["start_time"] = (
+        live.clock.now().replace(microsecond=0).isoformat()
+    )  # Spare the test the hours in between.
+    if how == "backfill":
+        live.allow("new/production")
+        live.run("backfill", "--tenant", "new", "--remote")
+    elif how == "redrive":
+        live.clock.sleep(datetime.now(UTC).timestamp() - live.clock.time())  # A command keeps the real time.
+        live.overrides["start_time"] = (live.clock.now() - timedelta(minutes=5)).isoformat()
+        proto = live.template.config.with_name("brief.proto")
+        proto.write_text(
+            'syntax = "proto3"; package sluice.example; '
+            "message Activity { uint64 timestamp = 4; string tenant = 6; string landscape = 7; }"
+        )
+        live.run(
+            "redrive",
+            "--only",
+            "quarantine",
+            "--proto",
+            proto,
+            "--message",
+            "sluice.example.Activity",
+            "--time-field",
+            "timestamp",
+            "--time-unit",
+            "ms",
+        )
+    else:
+        live.firehose.max_partitions = 0 if how == "healing" else 500
+        live.upload(activities(1, **old), "year=2020/month=01/day=01/hour=00/late.gz")
+    live.settle()
+    assert sealed_records(live, expect=4) == 5
+    live.clock.sleep(3600 * (how == "redrive"))
+    next_run(live)
+    assert sealed_records(live) == 6
+
+
+def test_an_hours_work_does_not_grow_with_history(live):
+    def requests_for_an_hour():
+        hour = live.clock.now()
+        live.upload(
+            activities(2, timestamp=int(hour.timestamp() * 1000)),
+            f"{hour:year=%Y/month=%m/day=%d}/{hour:%H}.gz",
+        )
+        live.settle()
+        live.calls.clear()
+        next_run(live)
+        return len([call for call in live.calls if call.service == "s3"])
+
+    live.overrides["verify"] = {"recheck_mb": 1}
+    counts = [requests_for_an_hour() for _ in range(8)]
+    assert max(counts[2:]) <= counts[1] + 10
+    assert sealed_records(live) == 19
+
+
+@pytest.mark.parametrize("change", ["alter", "delete", "add", "edit a seal", "cut the chain"])
+def test_the_rolling_check_makes_later_tampering_fail_an_hour(live, change):
+    next_run(live)
+    live.clock.sleep(100 * 3600)
+    live.overrides["start_time"] = live.clock.now().replace(microsecond=0).isoformat()
+    ((key, body),), seal = live.objects("integrated/").items(), live.keys("seals/tenant=ki4g")[-1]
+    if change == "alter":
+        put(live, key, gzip.decompress(body).replace(b"production-1", b"production-X"))
+    elif change == "add":
+        put(live, folder_for("ki4g/production", TEN_O_CLOCK - 9000 * HOUR) + "forged.json.gz", b"{}")
+        live.clock.sleep(4 * 3600)
+    elif change == "edit a seal":
+        first = live.objects(seal)[seal].splitlines()[0]
+        other = live.objects("seals/tenant=shimz").popitem()[1].splitlines()[1]
+        live.s3.put_object(Bucket=CENTRAL, Key=seal, Body=b"\n".join([first, other, b""]))
+    else:
+        live.s3.delete_object(Bucket=CENTRAL, Key=key if change == "delete" else seal)
+    next_run(live)
+    next_run(live)
+    assert live.run_verifier()["HoursFailed"] > 0
+
+
+def test_the_rolling_check_keeps_to_its_budget_and_goes_on_where_it_stopped(live):
+    for number in range(5):
+        live.upload(activities(1), f"{number}.gz")
+        live.settle()
+    next_run(live)
+    live.overrides["verify"], read = {"recheck_mb": 1}, []
+    for _ in range(5):
+        live.calls.clear()
+        next_run(live)
+        read.append({call.key for call in live.calls if call.key.startswith("integrated/")})
+    assert (max(map(len, read)), set().union(*read)) == (2, set(live.keys("integrated/")))
+
+
+def test_a_listed_pair_gets_a_seal_each_day_even_without_records(live):
+    for _ in range(2):
+        next_run(live)
+    assert len(live.keys("seals/tenant=shimz/")) == 1
+    live.clock.sleep(21 * 3600)
+    next_run(live)
+    assert len(live.keys("seals/tenant=shimz/")) == 2
 
 
 def test_an_operator_can_store_the_report_of_a_missed_hour(deployed):
     deployed.run("verify", "--from", "2026-03-09T10:00", "--to", "2026-03-09T10:30", "--report", expect=2)
     deployed.run("verify", "--from", "2026-03-09T10:00", "--to", "2026-03-09T11:00", "--report")
-    (report,) = reports(deployed, "reports/year=2026/month=03/day=09/hour=10/")
-    assert (report["result"], report["all_folders"]) == ("verified", False)
+    assert (results(deployed), last_report(deployed)["all_folders"]) == (["verified"], False)
 
 
 def test_lines_that_firehose_may_still_hold_are_pending_and_not_repaired(deployed):
     deployed.upload(KI4G)
     deployed.live.drain()
     report = deployed.json("verify", "--repair")
-    assert (report["pending"], report["repaired"]) == (5, 0)
+    assert (report["result"], report["pending"], report["repaired"]) == ("pending", 5, 0)
     assert deployed.json("verify", "--grace", 0, "--repair")["repaired"] == 5
     assert deployed.ids() == ids_of(KI4G)

@@ -1,5 +1,6 @@
 """A receipt is a worker's lease on a source, and the checkpoint that the next attempt resumes from."""
 
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -172,7 +173,8 @@ def test_a_kill_at_each_call_loses_nothing(stacks, moto, mode, takes_effect):
             if len(deployed.calls) != fatal:
                 return proceed()
             if takes_effect:
-                proceed()
+                with suppress(ClientError):  # As when the schema is stored already.
+                    proceed()
             return call.kill()
 
         deployed.intercept = intercept

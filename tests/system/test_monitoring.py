@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 
 import pytest
 
@@ -24,9 +25,10 @@ DOCUMENTED = {
 
 
 @pytest.fixture
-def exercised(everything, moto, capsys):
+def exercised(everything, moto, capsys, monkeypatch):
     """A deployment whose functions have met every event that they count, and the metrics they emitted."""
     deployed = Deployment(everything)
+    deployed.start_at(datetime(2026, 3, 9, 10, tzinfo=UTC), monkeypatch)
     deployed.firehose.max_partitions = 0
     deployed.upload([*activities(2), activity("new/production"), GARBAGE, activity() + b"\xf8\x07\x01"])
     deployed.s3.put_object(Bucket=deployed.central, Key="raw/app/a.json", Body=b'{"tag": "a"}\nbad\n')
@@ -39,9 +41,8 @@ def exercised(everything, moto, capsys):
     for poller in deployed.pollers:
         poller.send("not an event")
     deployed.settle()
-    deployed.clock.sleep(3600)
-    deployed.run_verifier(seconds=1)
-    deployed.run_verifier()
+    deployed.clock.sleep(5400)
+    deployed.verify_hours()
     logged = [json.loads(line) for line in capsys.readouterr().out.splitlines() if '"_aws"' in line]
     return deployed, {
         (group["Namespace"], metric["Name"], dimension, line[dimension])
@@ -75,7 +76,7 @@ def test_the_roles_allow_each_call_and_grant_no_unused_action(exercised):
     """tests/support/invocation.py checks that each call is allowed, so only unused grants are left."""
     deployed, _ = exercised
     roles = {call.invocation.function["Role"] for call in deployed.calls}
-    assert len(roles) == 4
+    assert len(roles) == 6
     granted = {
         action
         for role in roles
@@ -87,7 +88,6 @@ def test_the_roles_allow_each_call_and_grant_no_unused_action(exercised):
         *("sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"),
         *("kms:Decrypt", "kms:GenerateDataKey"),  # S3 calls KMS on the role's behalf.
         "s3:AbortMultipartUpload",  # For a failed upload of over 16 MiB.
-        "sqs:ChangeMessageVisibility",  # For a file that outlasts an invocation.
     }
 
 

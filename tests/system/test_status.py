@@ -25,8 +25,7 @@ def test_status_shows_the_state_of_an_environment_on_one_screen(deployed):
 
 
 def test_status_shows_a_broken_whitelist_and_a_failed_hour(deployed):
-    deployed.upload(activities(1), "a.gz")
-    deployed.run_verifier()
+    deployed.verify_hours()
     newest = deployed.keys("reports/")[-1]
     deployed.s3.put_object(Bucket=CENTRAL, Key=newest.rpartition("/")[0] + "/20990101T000000Z-failed.json")
     deployed.allow("broken")

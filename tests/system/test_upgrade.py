@@ -1,11 +1,14 @@
 """A deploy over release 0.1.0 replaces no resource, and its functions finish what the release began."""
 
 import importlib
+from datetime import UTC, datetime
 
 import pytest
 
 from tests.release.test_interface import NAMES, broken_names
 from tests.support.release import RELEASE, recorded, restore
+
+RECORDED = datetime(2026, 3, 9, 10, 5, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
@@ -45,10 +48,28 @@ def test_a_backfill_message_that_the_release_queued_is_carried_out(deployed):
     assert sum(line["tenant"] == "trial" for line in deployed.lines()) == 2
 
 
-def test_a_released_report_counts_as_its_hours_result(deployed):
+def test_a_released_report_counts_as_its_hours_result(deployed, monkeypatch):
+    deployed.start_at(RECORDED, monkeypatch)
     (path,) = (RELEASE / "central/reports").rglob("*.json")
     key = path.relative_to(RELEASE / "central").as_posix()
     deployed.s3.put_object(Bucket=deployed.central, Key=key, Body=path.read_bytes())
-    deployed.clock.sleep(1_773_057_600 - deployed.clock.time())  # 2026-03-09T12:00:00Z
-    deployed.run_verifier()
-    assert deployed.keys(key.rpartition("/")[0]) == [key]
+    deployed.clock.sleep(2 * 3600)
+    deployed.verify_hours()
+    assert (deployed.keys(key.rpartition("/")[0]), len(deployed.keys("reports/"))) == ([key], 2)
+
+
+def test_the_stack_seals_the_releases_history_and_its_receipts_gain_digests(deployed, monkeypatch):
+    deployed.start_at(RECORDED, monkeypatch)
+    deployed.allow("ki4g/production", "shimz/production", "late/production")
+    restore(deployed.s3, "central", deployed.central)
+    deployed.settle()
+    deployed.clock.sleep(86400)
+    assert (
+        deployed.json("seal", "write", "--from", "2026-03-09T10:00", "--to", "2026-03-09T11:00")["queued"]
+        == 1
+    )
+    deployed.settle()
+    assert {each["format"] for each in deployed.receipts() if each.get("job") == "filter"} == {2}
+    for key in deployed.keys("protobuf/"):
+        deployed.s3.delete_object(Bucket=deployed.central, Key=key)
+    assert deployed.json("seal", "check")["records"] == deployed.json("verify")["delivered"] == 165
