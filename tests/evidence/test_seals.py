@@ -1,0 +1,229 @@
+"""Writing and checking seals on this machine."""
+
+import json
+import re
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import pytest
+
+from sluice.core.clock import Clock
+from sluice.evidence.seals.chain import SealedObject
+from sluice.evidence.seals.keys import FileKey
+from sluice.evidence.seals.write import Sealer
+from sluice.storage.local import LocalStore
+from tests.support.objects import alter, lines_in, write
+from tests.support.paths import ROOT
+from tests.support.records import HOUR, TEN_O_CLOCK, activities
+from tests.support.workspace import Workspace, sluice
+
+
+class Sealed(Workspace):
+    """Two tenants. ki4g has two seals: one for 9 March at 10:00, and one for 12:00."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        sluice("seal", "key", root / "key")
+        self.allow("ki4g/production", "shimz/production")
+        self.deliver([*activities(3), *activities(2, "shimz/production")], "a.gz")
+        self.deliver(activities(4, timestamp=TEN_O_CLOCK + 2 * HOUR), "b.gz")
+
+    def deliver(self, records, name, key="key"):
+        self.add(records, name)
+        self.run("filter")
+        self.seal(key=key)
+
+    def seal(self, *flags, key="key", expect=0):
+        return sluice("seal", *self.words("write", "--key", self.root / key, *flags), expect=expect)
+
+    def check(self, *flags, expect=0):
+        return sluice("seal", "check", self.out, "--public-key", self.root / "key.pub", *flags, expect=expect)
+
+    @property
+    def seals(self):
+        return self.paths("seals/tenant=ki4g")
+
+
+@pytest.fixture
+def sealed(tmp_path):
+    return Sealed(tmp_path)
+
+
+def test_a_tenants_own_two_folders_are_enough_and_name_no_other_tenant(sealed):
+    for top in ("integrated", "seals"):
+        shutil.copytree(sealed.out / top / "tenant=ki4g", sealed.root / "copy" / top / "tenant=ki4g")
+    sealed.out = sealed.root / "copy"
+    assert json.loads(sealed.check("--json").stdout).items() >= {"records": 7, "seals": 2}.items()
+    assert not any(b"shimz" in body or b"production-" in body for body in sealed.objects("seals/").values())
+
+
+def test_sealing_again_adds_nothing_even_without_the_index(sealed):
+    before = sealed.objects("seals/")
+    sealed.seal()
+    shutil.rmtree(sealed.out / "proof")
+    sealed.seal("--from", "2020-01-01")
+    assert sealed.objects("seals/") == before
+
+
+def test_only_what_passed_is_sealed(sealed):
+    sealed.add([*activities(2, resource="new"), *activities(2, "shimz/production")], "c.gz")
+    before = set(sealed.paths())
+    sealed.run("filter")
+    alter(min(set(sealed.paths()) - before))
+    assert "Sealed 1 object(s)" in sealed.seal(expect=1).stdout
+    sealed.check("--tenant", "shimz")
+    assert "is not sealed" in sealed.check("--tenant", "KI4G", expect=4).stdout
+
+
+def swap_signatures(sealed):
+    first, second = (path.read_bytes().splitlines(True) for path in sealed.seals[:2])
+    sealed.seals[0].write_bytes(first[0] + second[1])
+
+
+CHANGES = {
+    "has changed since it was sealed": lambda sealed: alter(sealed.paths()[0]),
+    "was sealed, and is missing": lambda sealed: sealed.paths()[0].unlink(),
+    "is missing, though later seals are there": lambda sealed: sealed.seals[0].unlink(),
+    "does not match its signature": swap_signatures,
+    "is damaged": lambda sealed: sealed.seals[1].write_bytes(sealed.seals[1].read_bytes()[:200]),
+    "a seal of another chain": lambda sealed: shutil.copy(
+        sealed.paths("seals/tenant=shimz")[0], sealed.seals[0]
+    ),
+}
+
+
+@pytest.mark.parametrize("finding", CHANGES)
+def test_a_change_fails_both_the_check_and_verify_and_costs_only_its_tenant(sealed, finding):
+    CHANGES[finding](sealed)
+    assert finding in sealed.check(expect=1).stdout
+    sealed.check("--tenant", "shimz")
+    assert sealed.json("verify", "--public-key", sealed.root / "key.pub", expect=1)["broken_seals"] == 1
+
+
+def test_a_known_seal_shows_a_chain_that_the_keys_holder_cut_off_and_rewrote(sealed):
+    known = shutil.copy(sealed.seals[1], sealed.root / "known.jsonl")
+    sealed.check("--known", known)
+    for path in (sealed.seals[1], sealed.paths()[1], sealed.sources / "b.gz"):
+        path.unlink()
+    for folder in ("proof", "receipts"):
+        shutil.rmtree(sealed.out / folder)
+    sealed.deliver(activities(1, timestamp=TEN_O_CLOCK + 2 * HOUR), "c.gz")
+    sealed.check()
+    assert "the known seal 1 is no longer in the chain" in sealed.check("--known", known, expect=1).stdout
+
+
+def test_a_chain_whose_end_was_cut_off_is_not_extended(sealed):
+    sealed.seals[1].unlink()
+    assert "was written, but is now missing" in sealed.seal(expect=1).stdout
+    assert len(sealed.seals) == 1
+
+
+def test_after_a_change_of_key_both_keys_check_the_chain_and_the_old_one_cannot_return(sealed):
+    sluice("seal", "key", sealed.root / "new")
+    sealed.deliver(activities(1), "c.gz", key="new")
+    assert "a key that was not given" in sealed.check(expect=1).stdout
+    sealed.check(*(both := ["--public-key", sealed.root / "new.pub"]))
+    sealed.deliver(activities(1), "d.gz")
+    assert "had already been replaced" in sealed.check(*both, expect=1).stdout
+
+
+def test_a_key_is_private_and_is_never_overwritten(sealed):
+    assert (sealed.root / "key").stat().st_mode & 0o777 == 0o600
+    assert "exists" in sluice("seal", "key", sealed.root / "key", expect=1).stderr
+    assert "is not an unencrypted P-256 private key" in sealed.seal(key="key.pub", expect=1).stderr
+
+
+def test_a_seal_stands_in_for_receipts_that_have_gone(sealed):
+    shutil.rmtree(sealed.out / "receipts")
+    shutil.rmtree(sealed.sources)
+    assert sealed.json("verify").items() >= {"result": "verified", "objects": 3}.items()
+    sealed.paths()[0].unlink()
+    sealed.seal(expect=1)  # Nothing shows that its records are elsewhere, so it is not written off as lost.
+    sealed.check(expect=1)
+
+
+def test_a_repair_puts_back_a_sealed_object_or_else_takes_another_name(sealed):
+    before = sealed.objects("integrated/")
+    sealed.paths()[0].unlink()
+    sealed.run("verify", "--repair")
+    assert sealed.objects("integrated/") == before
+
+    sealed.add(activities(2, timestamp=TEN_O_CLOCK + 3 * HOUR), "c.gz")
+    sealed.run("filter")
+    write(
+        path := sealed.paths()[2], lines_in(path)
+    )  # Other bytes, as from another version of the compressor.
+    sealed.seal()
+    path.unlink()
+    sealed.seal("--repair")
+    assert not path.exists()
+    assert "Removed as lost: 2 record(s) of 2026-03-09T13" in sealed.check().stdout
+
+
+def test_a_range_is_of_record_time_and_shows_counts_gaps_and_late_additions(sealed):
+    alter(sealed.paths()[0])  # Of 10:00, which is out of range.
+    page = sealed.check("--tenant", "ki4g", "--from", "2026-03-09T11:00", "--to", "2026-04-01").stdout
+    assert re.search(r"ki4g/production +2 +1 +4 ", page)
+    for line in (
+        "from 2026-03-09T11 to 2026-03-09T11",
+        "from 2026-03-09T13 to 2026-03-31T23",
+        "Added late: 4 record(s)",
+    ):
+        assert line in page
+    sealed.check("--from", "2026-03-09T10:59", expect=1)
+
+
+def sealer_at(work, time, **options):
+    return Sealer(LocalStore(work.out), FileKey(work.root / "key"), Clock(time.timestamp), **options)
+
+
+def entry(name, **fields):
+    return SealedObject(f"year=2026/month=03/day=09/hour=10/{name}", "0" * 64, 1, 1, **fields)
+
+
+def test_a_chain_that_ends_before_the_range_does_proves_nothing_about_the_rest(sealed):
+    sealer_at(sealed, datetime(2026, 3, 20, tzinfo=UTC)).seal("gone/production")
+    sealed.check("--tenant", "gone", "--to", "2026-03-15")
+    assert "may have been cut off" in sealed.check("--tenant", "gone", "--to", "2026-04-01", expect=4).stdout
+    sealed.check("--tenant", "unheard", expect=4)
+
+
+@pytest.mark.parametrize(("days", "code"), [(30, 0), (60, 1)])
+def test_an_object_may_be_gone_only_once_the_signed_retention_has_passed(sealed, days, code):
+    then = datetime.now(UTC) - timedelta(45)
+    sealer_at(sealed, then, retention_days=days).seal("old/production", [entry("a", written=then)])
+    assert ("Removed as expired" in sealed.check("--tenant", "old", expect=code).stdout) == (not code)
+
+
+def test_rival_sealers_seal_each_object_once(sealed):
+    sealer = sealer_at(sealed, datetime.now(UTC))
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(partial(sealer.seal, "new/a"), [[entry(n), entry(n + 1)] for n in range(12)]))
+    seals = [json.loads(body.splitlines()[0]) for body in sealed.objects("seals/tenant=new").values()]
+    assert sorted(each["key"] for seal in seals for each in seal["added"]) == sorted(
+        entry(n).key for n in range(13)
+    )
+    assert [seal["sequence"] for seal in seals] == list(range(len(seals)))
+
+
+def test_sealing_reads_only_the_end_of_the_chain(sealed):
+    sealed.seals[0].write_bytes(b"would stop any reader")
+    (seal,) = sealer_at(sealed, datetime.now(UTC)).seal("ki4g/production", [entry("new")])
+    assert seal.sequence == 2
+
+
+@pytest.mark.parametrize("finding", [None, *CHANGES])
+def test_the_manuals_recipe_agrees_with_the_command(sealed, finding):
+    recipe = re.search(r"```bash\n(.*?)```", (ROOT / "docs/seals.md").read_text(), re.DOTALL)[1]
+    write(path := sealed.paths()[1], lines_in(path)[1:])  # So that the chain holds a removal.
+    sealed.run("verify", "--repair", expect=1)
+    path.unlink()
+    sealed.seal("--repair")
+    if finding:
+        CHANGES[finding](sealed)
+    command = ["bash", "-c", recipe, "check", sealed.out, "ki4g", "production", sealed.root / "key.pub"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode == 0, "Verified" in result.stdout) == (not finding, not finding), result.stderr
