@@ -4,14 +4,20 @@
 run in another order.
 """
 
+import json
 import random
 import threading
 from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 from botocore.exceptions import ReadTimeoutError
 
+from sluice.evidence import planning
+from sluice.tenants.whitelist import WhitelistError
 from tests.support.deployment import Deployment
+from tests.support.invocation import Killed
 from tests.support.records import (
     GARBAGE,
     HOUR,
@@ -49,7 +55,7 @@ class Storm:
             firehose.fails_entry = lambda: rng.random() < 0.3
             firehose.fails_call = lambda: rng.choice(["throttle", "timeout", None, None, None, None])
         steps = [self.upload] * 3 + [self.poll] * 10 + [self.repeat_event] * 3 + [self.change_whitelist] * 3
-        steps += [self.deliver] * 2 + [self.backfill]
+        steps += [self.deliver] * 2 + [self.backfill] + [self.start_verifying] * 2 + [self.prove] * 4
         for step in [self.upload, *rng.sample(steps, len(steps))]:
             step()
             deployed.clock.sleep(rng.choice([1, 60, 2000]))
@@ -66,6 +72,9 @@ class Storm:
         for pair in self.listed[len(ALWAYS) :]:
             deployed.run("backfill", "--tenant", pair.partition("/")[0], "--remote")
         deployed.settle()
+        for _ in range(3):  # The first ends the runs that the storm left open, which may have been unlucky.
+            deployed.clock.sleep(3600)
+            deployed.verify_hours()
 
     def upload(self):
         rng, name = self.rng, f"year=2026/month=03/day=09/hour=10/{len(self.files)}.gz"
@@ -95,6 +104,22 @@ class Storm:
         if self.events:
             poller, body = self.rng.choice(self.events)
             poller.send(body)
+
+    def start_verifying(self):
+        self.deliver()
+        self.deployed.clock.sleep(3600)
+        with suppress(Killed, ReadTimeoutError, WhitelistError):
+            self.deployed.run_verifier()
+
+    def prove(self):
+        """Some of the check and seal functions' messages are handled, in any order, and some are lost."""
+        for _ in range(6):
+            poller = self.rng.choice([self.deployed.checker] * 2 + [self.deployed.sealer])
+            if visible := poller.visible():
+                message = self.rng.choice(visible)
+                self.events.append((poller, message.body))
+                is_lost = self.rng.random() < 0.1
+                poller.poll([message], run=(lambda event: {"batchItemFailures": []}) if is_lost else None)
 
     def change_whitelist(self, may_break=True):
         self.listed = ALWAYS + [pair for pair in SOMETIMES if self.rng.random() < 0.5]
@@ -128,7 +153,7 @@ class Storm:
 
     def run_a_rival(self, invocation):
         """A second worker gets the same event, perhaps under a new whitelist and after the lease expired."""
-        if not self.rival.acquire(blocking=False):
+        if not self.events or not self.rival.acquire(blocking=False):
             return
         poller, body = self.events[-1]
         if self.rng.random() < 0.5:
@@ -141,7 +166,12 @@ class Storm:
         self.rival.release()
 
 
-def check_conservation(deployed, seed):
+def check_conservation(deployed, seed, monkeypatch):
+    deployed.start_at(datetime(2026, 3, 9, 10, tzinfo=UTC), monkeypatch)
+    if seed % 3 == 1:
+        monkeypatch.setattr(
+            planning, "REQUEST_WEIGHT", planning.TASK_WEIGHT // 2
+        )  # So that folders are split.
     storm = Storm(deployed, seed)
     storm.run_with_faults()
     storm.recover()
@@ -189,12 +219,20 @@ def check_conservation(deployed, seed):
     assert (report["backfill_candidates"], report["counted_only"]) == ({}, 0)
     assert deployed.firehose or len(placed) == len(arrived), "router mode wrote a record twice"
 
+    assert deployed.run_verifier() == {"HoursFailed": 0, "HoursInconclusive": 0, "HoursUnverified": 0}
+    for hourly in map(json.loads, deployed.objects("reports/").values()):
+        faults = ("altered", "misplaced", "unaccounted", "wrong_receipts", "broken_seals", "damaged_objects")
+        assert not any(map(hourly.get, faults)), hourly["findings"]
+    # Only the lines of a backfill that never finished stay unsealed.
+    sealed = deployed.json("seal", "check", expect=4 if report["backfilling"] else 0)
+    assert sealed["records"] == len(placed) - report["backfilling"]
 
-def test_every_record_due_arrives_and_no_other_record_does(stacks, moto, seed):
-    check_conservation(Deployment(stacks("router" if seed % 4 == 3 else "firehose")), seed)
+
+def test_every_record_due_arrives_and_no_other_record_does(stacks, moto, seed, monkeypatch):
+    check_conservation(Deployment(stacks("router" if seed % 4 == 3 else "firehose")), seed, monkeypatch)
 
 
-def test_the_conservation_check_fails_when_failed_entries_are_not_sent_again(deployed):
+def test_the_conservation_check_fails_when_failed_entries_are_not_sent_again(deployed, monkeypatch):
     put = deployed.firehose.put_record_batch
 
     def hide_failures(**request):
@@ -202,5 +240,5 @@ def test_the_conservation_check_fails_when_failed_entries_are_not_sent_again(dep
 
     deployed.firehose.put_record_batch = hide_failures
     with pytest.raises(AssertionError, match="lost"):
-        check_conservation(deployed, seed=0)
+        check_conservation(deployed, 0, monkeypatch)
     assert deployed.json("verify", "--grace", 0, expect=1)["missing"] > 0
