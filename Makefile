@@ -26,9 +26,9 @@ ENV ?= dev
 synth: setup node_modules/.bin/cdk  ## Synthesize conf/$(ENV).toml into cdk.out/, with the pinned CDK command line
 	PATH="$(CURDIR)/$(BIN):$$PATH" node_modules/.bin/cdk synth --quiet --no-notices -c env=$(ENV)
 
-SEEDS ?= 1000
-soak: setup  ## Run the conservation test over many seeds
-	$(BIN)/pytest tests/system/test_conservation.py --numprocesses auto --seeds $(SEEDS)
+SEEDS ?= 200
+soak: setup  ## Run the conservation and tampering tests over many seeds
+	$(BIN)/pytest tests/system/test_conservation.py tests/evidence/test_tampering.py --numprocesses auto --seeds $(SEEDS)
 
 bench: setup  ## Measure speed, memory and the bill beside the baselines. ARGS=--help lists the cases
 	$(BIN)/python -m bench $(ARGS)

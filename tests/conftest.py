@@ -31,7 +31,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--seeds", type=int, default=8, help="how many seeds the conservation test runs")
+    parser.addoption("--seeds", type=int, default=8, help="how many seeds each seeded test runs")
     parser.addoption("--first-seed", type=int, default=0)
 
 

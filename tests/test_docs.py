@@ -14,13 +14,17 @@ from tests.support.workspace import sluice
 
 def test_the_local_commands_in_the_readme_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    printed = ""
-    for command in readme_commands("(?:sluice|echo) (?!.*--env)"):
-        if command.startswith("echo"):
-            subprocess.run(command, shell=True, check=True)
+    printed, variables = "", ""
+    for command in readme_commands("(?:sluice |echo |object=|gzip )(?!.*--env)"):
+        if command.startswith("object="):
+            variables = command
+        elif command.startswith("sluice"):
+            words = shlex.split(command, comments=True)[1:]
+            printed += sluice(*words, expect=int("FAILED" in command)).stdout
         else:
-            printed += sluice(*shlex.split(command)[1:]).stdout
+            subprocess.run(f"{variables}\n{command}", shell=True, check=True)
     assert re.search(r"ki4g/staging +1,192 +1,192 .*Verified", printed, re.DOTALL)
+    assert re.search(r"Verified: every.*changed since it was sealed.*-\d+ in \S+ differs", printed, re.DOTALL)
     assert len(list(Path("by-action").glob("*/*/*.gz"))) == 60
 
 
