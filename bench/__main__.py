@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from bench import bill, growth, speed
+from bench import bill, growth, proof, speed
 from bench.measure import ROOT, Invalid
 from bench.workbench import Workbench
 
@@ -21,6 +21,8 @@ _CASES = {
     "invocation": growth.invocation,
     "overlap": growth.overlap,
     "many-sources": growth.many_sources,
+    "verify": proof.verify,
+    "busy-hour": proof.busy_hour,
     "bill": bill.bill,
 }
 

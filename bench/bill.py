@@ -1,6 +1,5 @@
 """The cost of a billion delivered records, extrapolated from a measured sample of each workload."""
 
-import json
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,9 +11,10 @@ from bench import prices, workloads
 from bench.chart import draw
 from bench.deployment import CONTENDERS, Contender, Deployment, deployed, invocations
 from bench.growth import LATENCY
-from bench.measure import Usage, require
+from bench.measure import Usage
 from bench.outputs import agree, contents, record_of
-from bench.prices import Work
+from bench.prices import IDLE, Work
+from bench.proof import deep_sample, hourly_run
 from bench.workbench import Figure, Workbench
 from sluice.config import Settings
 from sluice.config.settings import MB_PER_CORE
@@ -22,6 +22,7 @@ from sluice.core import layout
 
 _LOADS = (1, 100, 10_000)  # MiB of delivered lines a second.
 _DEFAULTS = Settings()
+_CHECK_MB = _DEFAULTS.memory_mb("check")
 _MEMORY_SIZES = (256, 512, _DEFAULTS.memory_mb("filter"), MB_PER_CORE)
 
 
@@ -60,7 +61,12 @@ class Sample:
     for_messages: float
     function: Work
     streamed: Streamed | None
-    verifier: Work | None
+    verifier: Work | None  # For verifying and sealing the sample, beyond `each_hour`.
+    each_hour: Work = IDLE  # What the hourly run takes for these pairs, however few their lines.
+
+    def proving(self, seconds: float, further_objects: float = 0) -> Work:
+        work = (self.verifier or IDLE).plus(deep_sample(self.function)).plus(self.each_hour, seconds / 3600)
+        return work.plus(Work(0, 0, {"GET": 1}), further_objects)
 
     def dollars(self, seconds: float, memory_mb: int = _DEFAULTS.memory_mb("filter")) -> dict[str, float]:
         """Returns each part's cost for a billion lines, if the sample arrives over `seconds`."""
@@ -79,12 +85,8 @@ class Sample:
             parts["Firehose partitioning"] = prices.for_partitioning(
                 streamed.compressed, objects, streamed.jq_seconds
             )
-        if verifier := self.verifier:  # Verify reads each object once, and lists each folder once an hour.
-            requests = {
-                "GET": verifier.requests["GET"] + further_objects,
-                "LIST": verifier.requests["LIST"] * seconds / 3600,
-            }
-            parts["Verify"] = verifier.for_lambda(_DEFAULTS.memory_mb("verify")) + prices.for_s3(requests)
+        if self.verifier:
+            parts["Verify"] = prices.for_proof(self.proving(seconds, further_objects), _CHECK_MB)
         return {name: part * 10**9 / self.lines for name, part in parts.items()}
 
 
@@ -108,9 +110,7 @@ def _described(sample: Sample, seconds: float) -> dict[str, str]:
     needs = f"{function.seconds(_DEFAULTS.memory_mb('filter')) / seconds:.2f} functions"
     needs += f", {function.requests['PUT'] / seconds:.1f} S3 PUTs a second"
     if verifier:
-        needs += (
-            f", {verifier.seconds(_DEFAULTS.memory_mb('verify')) / seconds * 3600:,.0f} s of verify an hour"
-        )
+        needs += f", {sample.proving(seconds).seconds(_CHECK_MB) / seconds * 3600:,.0f} s of verify an hour"
     return {
         "counted": f"{sample.lines:,} lines, {function.cpu:.1f} s of CPU, {function.idle:.1f} s idle, "
         + ", ".join(f"{count:,} {kind}" for kind, count in sorted(function.requests.items())),
@@ -124,7 +124,7 @@ def _described(sample: Sample, seconds: float) -> dict[str, str]:
 def _samples(bench: Workbench, workload: Workload) -> dict[Contender, Sample]:
     pairs = workloads.pairs_of(workload.tenants)
     files = workloads.gzipped(workloads.activities(bench.sized(workload.sample), pairs), workload.per_file)
-    samples, records = {}, {}
+    samples, records, each_hour = {}, {}, _least_hourly_run(bench, pairs[::2])
     for contender in CONTENDERS:
         with deployed(bench, files, pairs[::2], LATENCY) as deployment:
             usage = deployment.run(contender)
@@ -137,7 +137,8 @@ def _samples(bench: Workbench, workload: Workload) -> dict[Contender, Sample]:
                 prices.for_messages(len(files), len(deployment.events), len(invocations(usage).printed)),
                 function,
                 None if contender == "router" else _streamed(deployment, lines),
-                None if contender == "plain" else _verified(deployment, len(lines)),
+                None if contender == "plain" else hourly_run(deployment, len(lines)).work.plus(each_hour, -1),
+                each_hour,
             )
     return samples
 
@@ -158,9 +159,9 @@ def _streamed(deployment: Deployment, lines: list[bytes]) -> Streamed:
     return Streamed(billed, sum(map(len, objects.values())), len(objects), jq_seconds)
 
 
-def _verified(deployment: Deployment, lines: int) -> Work:
-    deployment.endpoint.start_counting()
-    work = _work(deployment, deployment.verify())
-    delivered = sum(json.loads(report)["delivered"] for report in deployment.reports())
-    require(delivered == lines, f"the verify function found {delivered:,} of {lines:,} lines")
-    return work
+def _least_hourly_run(bench: Workbench, pairs: list[tuple[str, str]]) -> Work:
+    """Measures the hourly run over one file, which has one line for each pair."""
+    records = [workloads.activities(1, [pair])[0] for pair in pairs]
+    with deployed(bench, workloads.gzipped(records, len(records)), pairs) as deployment:
+        deployment.run("router")
+        return hourly_run(deployment, len(records)).work

@@ -17,6 +17,7 @@ from bench.workbench import Workbench
 from infra.bundle import HANDLER
 from infra.worker import MESSAGES_AT_ONCE
 from sluice.config import DESCRIPTORS_FILE, ROLE_VARIABLE, SETTINGS_VARIABLE, Role, Settings
+from sluice.config.sections import VerifySettings
 from sluice.core import layout
 
 Contender = Literal["plain", "firehose", "router"]
@@ -40,8 +41,15 @@ class Deployment:
         handler = "bench.baselines.to_firehose.handler" if contender == "plain" else HANDLER
         return self.bench.python(*self._arguments(handler, self.events), **self._variables(contender))
 
-    def verify(self) -> Usage:
-        return self.bench.python(*self._arguments(HANDLER, [{}]), **self._variables("router", "verify"))
+    def hourly_run(self) -> Iterator[Usage]:
+        """Verifies and seals the hour, but leaves out the rolling check. Yields what each step used."""
+        yield self._invoke("verify", [{}])
+        roles: tuple[Role, ...] = ("check", "seal")
+        while role := next((each for each in roles if self._queue_of(each)), None):
+            bodies = [body for body in self._queue_of(role) if "recheck" not in json.loads(body)]
+            self._queue_of(role).clear()
+            self.endpoint.requests["Message"] += len(bodies)
+            yield self._invoke(role, [{"Records": [_message(body)]} for body in bodies])
 
     def start(self, handler: str, *, has_bytecode: bool) -> Usage:
         arguments, variables = self._arguments(handler, []), self._variables("firehose")
@@ -69,14 +77,27 @@ class Deployment:
         for data in (*self.endpoint.firehose_records(), *map(igzip.decompress, self.delivered().values())):
             yield from data.splitlines()
 
-    def empty_the_stream(self) -> None:
-        """Flushes the stream as Firehose would: one gzip object for each partition."""
+    def sealed_records(self) -> int:
+        seals = self.endpoint.below(_CENTRAL + layout.SEALS).values()
+        return sum(each["records"] for seal in seals for each in json.loads(seal.splitlines()[0])["added"])
+
+    def empty_the_stream(self, lines_an_object: int = 10**9) -> None:
+        """Flushes the stream as Firehose would, into gzip objects. By default each partition gets one."""
         folders = defaultdict[str, list[bytes]](list)
         for record in self.endpoint.firehose_records():
             for line in record.splitlines(keepends=True):
                 folders[workloads.folder_of(line)].append(line)
         for folder, lines in folders.items():
-            self.endpoint.put(f"{_CENTRAL}{folder}stream.json.gz", igzip.compress(b"".join(lines)))
+            for number, part in enumerate(workloads.split(lines, lines_an_object)):
+                key = f"{_CENTRAL}{folder}stream-{number:06}.json.gz"
+                self.endpoint.put(key, igzip.compress(b"".join(part)))
+
+    def _queue_of(self, role: Role) -> list[str]:
+        return self.endpoint.messages[_SETTINGS.queue_name(role)]
+
+    def _invoke(self, role: Role, events: list[dict[str, Any]]) -> Usage:
+        variables = self._variables("router", role)
+        return invocations(self.bench.python(*self._arguments(HANDLER, events), **variables))
 
     def _arguments(self, handler: str, events: list[dict[str, Any]]) -> list[object]:
         (path := self.bench.folder / "events.json").write_text(json.dumps(events))
@@ -87,6 +108,7 @@ class Deployment:
             mode="router" if contender == "router" else "firehose",
             schema=workloads.SCHEMA.settings,
             start_time=self.endpoint.modified,
+            verify=VerifySettings(deep_percent=0),  # A sample has too few files for a true share.
         )
         return {
             "AWS_ENDPOINT_URL": self.endpoint.url,
@@ -124,5 +146,9 @@ def invocations(usage: Usage) -> Usage:
 def _upload(endpoint: Endpoint, key: str, body: bytes) -> dict[str, Any]:
     item = {"key": key, "eTag": endpoint.put(_CENTRAL + key, body).etag.strip('"'), "size": len(body)}
     event = {"Records": [{"s3": {"bucket": {"name": _SETTINGS.central_bucket}, "object": item}}]}
+    return _message(json.dumps(event), key)
+
+
+def _message(body: str, id: str = "only") -> dict[str, Any]:
     attributes = {"ApproximateReceiveCount": "1"}
-    return {"messageId": key, "receiptHandle": key, "attributes": attributes, "body": json.dumps(event)}
+    return {"messageId": id, "receiptHandle": id, "attributes": attributes, "body": body}

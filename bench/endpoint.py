@@ -1,20 +1,23 @@
-"""Fake S3 and Firehose on loopback. Unlike moto, it answers almost instantly, and it counts requests."""
+"""Fake S3, Firehose, SQS and KMS on loopback. Unlike moto, it answers at once, and it counts requests."""
 
 import base64
 import hashlib
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
 
 import msgspec
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 _PAGE = 1000
 
@@ -43,10 +46,12 @@ class Endpoint:
 
     def __init__(self) -> None:
         self.url, self.delay = "", 0.0
-        self.modified = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=2)  # Of every object.
+        self.modified = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=1)  # Of every object.
         self.objects: dict[str, Stored] = {}  # By "bucket/key".
         self.requests = Counter[str]()
-        self.most_at_once = 0
+        self.most_at_once = self.bytes_read = 0
+        self.messages = defaultdict[str, list[str]](list)  # By queue.
+        self._signing_key = ec.generate_private_key(ec.SECP256R1())
         self._under_way, self._lock = 0, threading.Lock()
         self._batches: list[_Batch] = []
 
@@ -62,7 +67,7 @@ class Endpoint:
             yield from (base64.b64decode(msgspec.json.decode(each)["Data"]) for each in batch.Records)
 
     def start_counting(self) -> None:
-        self.requests, self.most_at_once = Counter(), 0
+        self.requests, self.most_at_once, self.bytes_read = Counter(), 0, 0
 
     def answer(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
         with self._lock:
@@ -77,6 +82,10 @@ class Endpoint:
             match kind:
                 case "PutRecordBatch":
                     return self._put_batch(body)
+                case "GetQueueUrl" | "SendMessageBatch":
+                    return self._queue(msgspec.json.decode(body))
+                case "GetPublicKey" | "Sign":
+                    return self._key(msgspec.json.decode(body))
                 case "LIST":
                     return self._list(path, query)
                 case "PUT" | "GET" | "HEAD" if not query:
@@ -88,6 +97,19 @@ class Endpoint:
         results = [{"RecordId": "id"}] * len(batch.Records)
         return Reply(200, msgspec.json.encode({"FailedPutCount": 0, "RequestResponses": results}))
 
+    def _queue(self, request: dict[str, Any]) -> Reply:
+        if "Entries" not in request:
+            return Reply(200, msgspec.json.encode({"QueueUrl": request["QueueName"]}))
+        self.messages[request["QueueUrl"]] += [each["MessageBody"] for each in request["Entries"]]
+        return Reply(200, b"{}")
+
+    def _key(self, request: dict[str, Any]) -> Reply:
+        if "Message" in request:
+            signature = self._signing_key.sign(base64.b64decode(request["Message"]), ec.ECDSA(SHA256()))
+            return Reply(200, msgspec.json.encode({"Signature": signature}))
+        public = self._signing_key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        return Reply(200, msgspec.json.encode({"PublicKey": public}))
+
     def _object(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> Reply:
         stored = self.objects.get(path)
         etag = stored and stored.etag
@@ -97,6 +119,7 @@ class Endpoint:
             return Reply(200, b"", {"ETag": self.put(path, body).etag})
         if stored is None:
             return _error(404, "NoSuchKey")
+        self.bytes_read += len(stored.body) * (method == "GET")
         return Reply(
             200, stored.body, {"ETag": stored.etag, "Last-Modified": format_datetime(self.modified, True)}
         )

@@ -43,6 +43,7 @@ class Usage(NamedTuple):
     wall: float
     peak_mb: float
     printed: str = ""
+    longest: float = 0  # The wall time of a function's slowest invocation.
 
 
 def python(*arguments: object, **variables: str) -> Usage:

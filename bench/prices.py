@@ -1,7 +1,6 @@
 """From counts to dollars, at US East list prices. docs/performance.md says how sure each is."""
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ _INGEST_GB, _PARTITIONING_GB, _PARTITIONED_OBJECT, _JQ_HOUR = 0.029, 0.020, 0.00
 _S3 = {"PUT": 0.005 / 1000, "LIST": 0.005 / 1000, "GET": 0.0004 / 1000, "HEAD": 0.0004 / 1000}
 _LAMBDA_GB_SECOND, _SCRATCH_GB_SECOND, _INVOCATION = 0.0000133334, 0.0000000309, 0.20 / 10**6
 _SQS_REQUEST, _LOGS_GB = 0.40 / 10**6, 0.50
+_SIGNATURE = 0.15 / 10**4
 _SCRATCH_GB = 9.5  # The function has 10 GB, of which 0.5 GB is free.
 
 
@@ -23,7 +23,15 @@ class Work:
 
     cpu: float
     idle: float
-    requests: Counter[str]
+    requests: Mapping[str, float]
+
+    def plus(self, other: "Work", times: float = 1) -> "Work":
+        """Adds `other` so many times. Where that is negative, nothing falls below zero."""
+        requests = {
+            kind: max(self.requests.get(kind, 0) + times * other.requests.get(kind, 0), 0)
+            for kind in {*self.requests, *other.requests}
+        }
+        return Work(max(self.cpu + times * other.cpu, 0), max(self.idle + times * other.idle, 0), requests)
 
     def seconds(self, memory_mb: int) -> float:
         return self.cpu * max(MB_PER_CORE / memory_mb, 1) + self.idle
@@ -32,6 +40,16 @@ class Work:
         return self.seconds(memory_mb) * (
             memory_mb / 1024 * _LAMBDA_GB_SECOND + _SCRATCH_GB * _SCRATCH_GB_SECOND
         )
+
+
+IDLE = Work(0, 0, {})
+
+
+def for_proof(work: Work, memory_mb: int) -> float:
+    """Prices all that the hourly run uses. A message is sent, received and deleted, and is one invocation."""
+    messages, signatures = (work.requests.get(kind, 0) for kind in ("Message", "Sign"))
+    for_calls = messages * (3 * _SQS_REQUEST + _INVOCATION) + signatures * _SIGNATURE
+    return work.for_lambda(memory_mb) + for_s3(work.requests) + for_calls
 
 
 def for_s3(requests: Mapping[str, float]) -> float:

@@ -12,8 +12,10 @@ sys.path[:0] = [asset, str(Path(__file__).parents[1])]
 handler = importlib.import_module(name.removesuffix(".handler")).handler
 context = SimpleNamespace(aws_request_id="bench", get_remaining_time_in_millis=lambda: 900_000)
 
-cpu, wall = time.process_time(), time.monotonic()
+cpu, times = time.process_time(), []
 for event in json.loads(Path(events).read_bytes()):
-    if any((failures := handler(event, context)).values()):
-        sys.exit(f"the handler answered {failures}")
-print(json.dumps({"cpu": time.process_time() - cpu, "wall": time.monotonic() - wall}))
+    start = time.monotonic()
+    if failures := handler(event, context).get("batchItemFailures"):
+        sys.exit(f"the handler failed {failures}")
+    times.append(time.monotonic() - start)
+print(json.dumps({"cpu": time.process_time() - cpu, "wall": sum(times), "longest": max(times, default=0)}))

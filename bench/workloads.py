@@ -38,9 +38,9 @@ def whitelist(pairs: Iterable[tuple[str, str]] = KEPT) -> bytes:
     return "".join(f"{tenant},{landscape}\n" for tenant, landscape in pairs).encode()
 
 
-def activities(count: int, pairs: list[tuple[str, str]] = PAIRS) -> list[bytes]:
+def activities(count: int, pairs: list[tuple[str, str]] = PAIRS, hour: datetime = START) -> list[bytes]:
     """Framed records of about 350 bytes, over one hour."""
-    rng, start, framed = random.Random(0), START.timestamp(), []
+    rng, start, framed = random.Random(0), hour.timestamp(), []
     for number in range(count):
         (tenant, landscape), seconds = rng.choice(pairs), start + 3600 * number / count
         message = SCHEMA.message_class(

@@ -10,9 +10,7 @@ from bench import prices
 from bench.bill import Sample, Streamed
 from bench.measure import ROOT, Invalid, python
 from bench.outputs import agree, contents, record_of
-from bench.prices import Work
-
-IDLE = Work(0, 0, Counter())
+from bench.prices import IDLE, Work
 
 
 def test_every_case_runs_and_its_outputs_agree(tmp_path):
