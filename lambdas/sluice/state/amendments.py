@@ -30,7 +30,7 @@ def amend(receipts: Receipts, source_id: str, work: Amendment) -> Tally:
         done = work(stored.receipt)
         with suppress(Conflict):
             if repr(stored.receipt) != before:
-                receipts.put(stored.receipt, stored.tag)
+                receipts.put(stored.receipt, stored.tag, is_amendment=True)
             return done
     raise Busy(f"the receipt of source {source_id} keeps changing; run this again")
 

@@ -1,7 +1,7 @@
 """Markers that tell the hourly verification where else to look, so that it never has to list all history.
 
-It lists the receipts of the days around its hour. Any other receipt that changes gets a marker, and so does
-an object or a chain of seals that the rolling check finds suspect.
+It lists the receipts of the days around its hour. Any other receipt gets a marker when it is finished, and
+every receipt when it is amended. So does an object or a chain that the rolling check finds suspect.
 """
 
 import io
@@ -12,7 +12,8 @@ from typing import Literal
 from sluice.core.layout import CHANGES
 from sluice.storage import Store
 
-Kind = Literal["source", "object", "chain"]
+# A marker names a source's id, an unsealed object's key, a seal's number and an object's key, or a pair.
+Kind = Literal["source", "object", "sealed", "chain"]
 
 DAYS_LISTED = timedelta(days=1)  # On each side of the hour.
 _CLOCK_SLACK = timedelta(hours=12)

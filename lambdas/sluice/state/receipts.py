@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from datetime import datetime
 from typing import NamedTuple, get_args
 
 import msgspec
@@ -134,13 +135,12 @@ class Receipts:
             )
         return StoredReceipt(receipt, tag)
 
-    def put(self, receipt: Receipt, tag: str | None) -> str:
+    def put(self, receipt: Receipt, tag: str | None, *, is_amendment: bool = False) -> str:
         """Raises Conflict unless the stored receipt still has `tag`. None means that there is no receipt."""
         if receipt.job == "filter" and receipt.has_all_digests:
             receipt.format = FORMAT
-        is_verified_hourly, now = receipt.job in _MAIN_JOBS and is_s3(self._store.url()), self._clock.now()
-        if is_verified_hourly and receipt.finished and not changes.is_listed_anyway(receipt.source.id, now):
-            changes.mark(self._store, now, "source", receipt.source.id)
+        if receipt.finished and receipt.job in _MAIN_JOBS and is_s3(self._store.url()):
+            self._tell_the_hourly_run(receipt.source.id, receipt.finished, is_amendment)
         data = msgspec.json.encode(receipt, order="sorted") + b"\n"
         try:
             return self._store.swap(receipt_key(receipt.source.id), data, tag)
@@ -149,6 +149,14 @@ class Receipts:
             if (stored := self.get(receipt.source.id)) and stored.receipt == receipt:
                 return stored.tag
             raise
+
+    def _tell_the_hourly_run(self, source_id: str, finished: datetime, is_amendment: bool) -> None:
+        """A listing shows only a receipt's last change, so an amendment also marks the hour that it hides."""
+        now = self._clock.now()
+        if is_amendment or not changes.is_listed_anyway(source_id, now):
+            changes.mark(self._store, now, "source", source_id)
+        if is_amendment and now - finished < changes.DAYS_LISTED and now.hour != finished.hour:
+            changes.mark(self._store, finished, "source", source_id)
 
 
 def _names_only_folders(receipt: Receipt) -> bool:
