@@ -66,7 +66,7 @@ class Grants:
 
     def to_verifier(self, verifier: Function, feeds: Sequence[QueueFunction] = ()) -> None:
         """The scheduled function only starts runs, and reads no record."""
-        self._allow_reading(verifier, [RUNS], lists=[REPORTS])
+        self._allow_reading(verifier, [RUNS], lists=[REPORTS, SEALS])
         _allow(verifier.role, ["s3:PutObject"], self.central.objects(RUNS))
         _allow_sending(verifier, feeds)
 
@@ -81,7 +81,7 @@ class Grants:
 
     def to_sealer(self, seals: Seals) -> None:
         """It signs what has passed, reads no record, and gives old receipts their digests."""
-        writes = self.central.objects(SEALS, SEAL_INDEX, WORK, RUNS, RECEIPTS, CHANGES)
+        writes = self.central.objects(SEALS, SEAL_INDEX, WORK, RUNS, RECEIPTS, SCHEMAS, CHANGES)
         self._allow_queue_work(seals.sealer, [SEALS, SEAL_INDEX, WORK, RECEIPTS], writes)
         _allow(seals.sealer.role, ["kms:Sign", "kms:GetPublicKey"], [seals.keys[-1].key_arn])
         if seals.locked:

@@ -7,7 +7,7 @@ from sluice.core import layout
 
 _OLD_VERSION_DAYS = 7  # S3 keeps an expired object as an old version.
 _OLD_RECEIPT_DAYS = 30  # Each lease and checkpoint leaves an old version that holds the whole whitelist.
-_WORK_DAYS = 7  # An hour is verified again for three days, and a run is pushed on for three more.
+_WORK_DAYS = 7  # A run is remembered for three days.
 
 
 class Rule(NamedTuple):
@@ -41,8 +41,8 @@ def lifecycle(settings: Settings) -> list[Rule]:
     }
     return [
         Rule(layout.RECEIPTS, retention.receipts_days, _OLD_RECEIPT_DAYS),
-        *(Rule(prefix, _WORK_DAYS, 1) for prefix in (layout.CHANGES, layout.RUNS, layout.WORK)),
-        *(Rule(prefix, None, 1) for prefix in (layout.SEAL_INDEX, layout.RECHECK)),
+        *(Rule(prefix, _WORK_DAYS, 1) for prefix in (layout.RUNS, layout.WORK)),
+        *(Rule(prefix, None, 1) for prefix in (layout.CHANGES, layout.SEAL_INDEX, layout.RECHECK)),
         Rule(layout.ROUTES, None, _OLD_RECEIPT_DAYS),
         *(Rule(prefix, each) for prefix, each in days.items() if each),
     ]

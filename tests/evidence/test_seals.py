@@ -11,11 +11,11 @@ from functools import partial
 import pytest
 
 from sluice.core.clock import Clock
-from sluice.evidence.seals.chain import SealedObject
+from sluice.evidence.seals.chain import Removal, SealedObject
 from sluice.evidence.seals.keys import FileKey
 from sluice.evidence.seals.write import Sealer
 from sluice.storage.local import LocalStore
-from tests.support.objects import alter, lines_in, write
+from tests.support.objects import alter, forge, lines_in, write
 from tests.support.paths import ROOT
 from tests.support.records import HOUR, TEN_O_CLOCK, activities
 from tests.support.workspace import Workspace, sluice
@@ -126,7 +126,12 @@ def test_after_a_change_of_key_both_keys_check_the_chain_and_the_old_one_cannot_
     sealed.deliver(activities(1), "c.gz", key="new")
     assert "a key that was not given" in sealed.check(expect=1).stdout
     sealed.check(*(both := ["--public-key", sealed.root / "new.pub"]))
-    sealed.deliver(activities(1), "d.gz")
+    sealed.add(activities(1), "d.gz")
+    sealed.run("filter")
+    assert "has left this key" in sealed.seal(expect=1).stdout
+    head = json.loads((path := sealed.paths("proof/index/tenant=ki4g")[0]).read_text())
+    path.write_text(json.dumps(head | {"signers": []}))  # As the old key's thief would.
+    sealed.seal()
     assert "had already been replaced" in sealed.check(*both, expect=1).stdout
 
 
@@ -160,7 +165,37 @@ def test_a_repair_puts_back_a_sealed_object_or_else_takes_another_name(sealed):
     path.unlink()
     sealed.seal("--repair")
     assert not path.exists()
-    assert "Removed as lost: 2 record(s) of 2026-03-09T13" in sealed.check().stdout
+    assert "Removed as lost: 2 record(s) of 2026-03-09T13" in sealed.check(expect=4).stdout
+    sealed.check("--to", "2026-03-09T13:00")
+
+
+@pytest.mark.parametrize("has_source", [True, False])
+def test_a_sealed_object_is_not_written_off_on_the_word_of_a_receipt(sealed, has_source):
+    forge(sealed, sealed.paths()[0])
+    if not has_source:
+        shutil.rmtree(sealed.sources)
+    assert "was sealed, and is missing" in sealed.seal(expect=1).stdout
+    sealed.check(expect=1)
+
+
+def test_a_ranged_verify_checks_the_signatures_of_the_seals_that_it_uses(sealed):
+    sluice("seal", "key", sealed.root / "other")
+    sealed.run("verify", "--from", "2020-01-01", "--public-key", sealed.root / "key.pub")
+    sealed.run("verify", "--from", "2020-01-01", "--public-key", sealed.root / "other.pub", expect=1)
+
+
+def test_a_damaged_index_says_how_to_have_it_rebuilt(sealed):
+    sealed.paths("proof/index/tenant=ki4g")[0].write_text("{")
+    shutil.rmtree(re.search(r"delete (\S+) to have it rebuilt", sealed.seal(expect=1).stdout)[1])
+    sealed.seal()
+
+
+def test_an_object_in_no_real_hours_folder_is_never_sealed_and_is_in_every_range(sealed):
+    for folder in ("", "landscape=production/year=2026/month=13/day=01/hour=00/"):
+        write(path := sealed.out / f"integrated/tenant=ki4g/{folder}a.json.gz", [])
+        sealed.seal()
+        sealed.check("--from", "2026-03-09", "--to", "2026-03-10", expect=4)
+        path.unlink()
 
 
 def test_a_range_is_of_record_time_and_shows_counts_gaps_and_late_additions(sealed):
@@ -181,14 +216,44 @@ def sealer_at(work, time, **options):
 
 
 def entry(name, **fields):
-    return SealedObject(f"year=2026/month=03/day=09/hour=10/{name}", "0" * 64, 1, 1, **fields)
+    return SealedObject(f"year=2026/month=03/day=09/hour=20/{name}", "0" * 64, 1, 1, **fields)
 
 
 def test_a_chain_that_ends_before_the_range_does_proves_nothing_about_the_rest(sealed):
     sealer_at(sealed, datetime(2026, 3, 20, tzinfo=UTC)).seal("gone/production")
-    sealed.check("--tenant", "gone", "--to", "2026-03-15")
-    assert "may have been cut off" in sealed.check("--tenant", "gone", "--to", "2026-04-01", expect=4).stdout
+    flags = ["--tenant", "gone", "--from", "2026-03-20", "--to"]
+    sealed.check(*flags, "2026-03-21")
+    assert "may have been cut off" in sealed.check(*flags, "2026-04-01", expect=4).stdout
     sealed.check("--tenant", "unheard", expect=4)
+
+
+def test_an_empty_range_is_verified_only_if_the_chain_was_alive_all_through_it(sealed):
+    for day in (10, 11, 12, 20, 21):
+        sealer_at(sealed, datetime(2026, 3, day, tzinfo=UTC)).seal("idle/production")
+
+    def check(first, last, expect):
+        days = ["--from", f"2026-03-{first:02}", "--to", f"2026-03-{last:02}"]
+        return sealed.check("--tenant", "idle", *days, expect=expect).stdout
+
+    check(10, 12, expect=0)
+    check(1, 12, expect=4)
+    assert "No seal from 2026-03-12 to 2026-03-20" in check(10, 21, expect=4)
+    sealed.check("--from", "2099-01-01", expect=4)
+
+
+def test_an_expiry_is_neither_signed_nor_accepted_before_its_time(sealed):
+    now = datetime.now(UTC)
+    added = entry("a", written=now)
+    sealer, removal = sealer_at(sealed, now, retention_days=30), Removal(added.key, added.sha256, "expired")
+    sealer.seal("new/production", [added])
+    assert sealer.seal("new/production", removed=[removal]) == []
+
+    class Careless(Sealer):
+        def _may_remove(self, removal, sealed):
+            return True
+
+    Careless(sealer.root, sealer.signer, retention_days=30).seal("new/production", removed=[removal])
+    assert "before its retention had passed" in sealed.check("--tenant", "new", expect=1).stdout
 
 
 @pytest.mark.parametrize(("days", "code"), [(30, 0), (60, 1)])
@@ -215,15 +280,24 @@ def test_sealing_reads_only_the_end_of_the_chain(sealed):
     assert seal.sequence == 2
 
 
+def passes_the_recipe(sealed, tenant="ki4g"):
+    recipe = re.search(r"```bash\n(.*?)```", (ROOT / "docs/seals.md").read_text(), re.DOTALL)[1]
+    command = ["bash", "-c", recipe, "check", sealed.out, tenant, "production", sealed.root / "key.pub"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode == 0) == ("Verified" in result.stdout)
+    return result.returncode == 0
+
+
 @pytest.mark.parametrize("finding", [None, *CHANGES])
 def test_the_manuals_recipe_agrees_with_the_command(sealed, finding):
-    recipe = re.search(r"```bash\n(.*?)```", (ROOT / "docs/seals.md").read_text(), re.DOTALL)[1]
-    write(path := sealed.paths()[1], lines_in(path)[1:])  # So that the chain holds a removal.
-    sealed.run("verify", "--repair", expect=1)
-    path.unlink()
-    sealed.seal("--repair")
     if finding:
         CHANGES[finding](sealed)
-    command = ["bash", "-c", recipe, "check", sealed.out, "ki4g", "production", sealed.root / "key.pub"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert (result.returncode == 0, "Verified" in result.stdout) == (not finding, not finding), result.stderr
+    assert passes_the_recipe(sealed) == (not finding)
+
+
+@pytest.mark.parametrize("why", ["expired", "lost"])
+def test_the_manuals_recipe_accepts_an_expiry_but_not_a_loss(sealed, why):
+    sealer = sealer_at(sealed, now := datetime.now(UTC), retention_days=30)
+    sealer.seal("old/production", [added := entry("a", written=now - timedelta(31))])
+    sealer.seal("old/production", removed=[Removal(added.key, added.sha256, why)])
+    assert passes_the_recipe(sealed, "old") == (why == "expired")

@@ -6,7 +6,9 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 from tests.support.deployment import Deployment
+from tests.support.hourly import START
 from tests.support.paths import DATA
+from tests.support.records import activities
 from tests.support.template import synthesize
 
 EVERYTHING = DATA / "everything.toml"
@@ -51,3 +53,12 @@ def endpoint():
 def deployed(synth, moto):
     """conf/dev.toml, running on moto."""
     return Deployment(synth())
+
+
+@pytest.fixture
+def live(deployed, monkeypatch):
+    """A stack that started at ten o'clock, and has had one file since."""
+    deployed.start_at(START, monkeypatch)
+    deployed.upload([*activities(3), *activities(1, "trial/production")])
+    deployed.settle()
+    return deployed

@@ -112,7 +112,7 @@ def test_retention_tags_and_sizes_reach_their_resources(everything):
         "producer-errors/": 61,
         "reports/": 3650,
         "query-results/": 3,
-        **dict.fromkeys(("proof/changes/", "proof/runs/", "proof/work/"), 7),
+        **dict.fromkeys(("proof/runs/", "proof/work/"), 7),
     }
     assert {group["RetentionInDays"] for group in everything.all("AWS::Logs::LogGroup")} == {90}
     for kind in (

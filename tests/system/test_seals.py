@@ -7,6 +7,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from tests.support.deployment import CENTRAL, Deployment
+from tests.support.hourly import delete
 from tests.support.records import activities
 from tests.support.template import permits
 from tests.support.workspace import sluice
@@ -100,6 +101,13 @@ def test_the_locked_copy_shows_a_chain_that_was_cut_off_even_behind_a_delete_mar
     for bucket, key in [(LOCKED, last), (CENTRAL, last), (CENTRAL, stack.keys("integrated/")[0])]:
         stack.s3.delete_object(Bucket=bucket, Key=key)
     assert "is no longer in the chain" in stack.run("seal", "check", expect=1).stdout
+
+
+def test_with_locked_copies_a_deleted_chain_is_not_begun_again(stack):
+    seal_an_hour(stack, "a.gz")
+    delete(stack, *stack.keys("seals/tenant=ki4g"), *stack.keys("proof/index/tenant=ki4g"))
+    seal_an_hour(stack, "b.gz")
+    assert stack.keys("seals/tenant=ki4g") == []
 
 
 def test_a_stack_without_seals_has_no_key_and_still_verifies(synth, moto, monkeypatch):

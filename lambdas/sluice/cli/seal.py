@@ -199,13 +199,18 @@ def _print(chains: dict[str, ChainResult], setup: Setup, now: datetime) -> None:
 
 def _described(chain: ChainResult, now: datetime) -> Iterator[str]:
     if chain.last_sealed:
+        yield f"First seal: written {chain.first_sealed:%Y-%m-%d %H:%M} UTC"
         yield f"Last seal: number {chain.seals - 1}, written {chain.last_sealed:%Y-%m-%d %H:%M} UTC"
         yield f"Its digest: {chain.last_digest}"
         if chain.ends_early or now - chain.last_sealed > 2 * SEAL_INTERVAL:
             yield "A listed pair is sealed daily. Later seals may have been cut off, or were not copied."
     changes = [list(map(_change, kind)) for kind in (chain.late, chain.removed)]
     gaps = [f"No records from {first} to {last}" for first, last in chain.gaps]
-    for lines in (chain.findings, *changes, gaps):
+    silences = [
+        f"No seal from {before:%Y-%m-%d} to {after:%Y-%m-%d}. Seals of that time may have been cut out"
+        for before, after in chain.silences
+    ]
+    for lines in (chain.findings, silences, *changes, gaps):
         yield from lines[:_LINES_OF_EACH_KIND]
         if len(lines) > _LINES_OF_EACH_KIND:
             yield f"... and {len(lines) - _LINES_OF_EACH_KIND:,} more; see --json"

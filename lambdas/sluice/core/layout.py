@@ -5,7 +5,7 @@ import json
 import re
 from array import array
 from collections.abc import Iterable, Sequence
-from datetime import date
+from datetime import date, datetime
 from typing import NamedTuple
 
 SOURCES = "protobuf/"
@@ -51,6 +51,8 @@ FIREHOSE_ERROR_PREFIX = (
 
 # The folder that a producer's Firehose puts its files in.
 SOURCE_DAY = re.compile(r"(?<![^/])year=([0-9]{4})/month=([0-9]{2})/day=([0-9]{2})/")
+# The folder that it uses if it is given no prefix with a time. Such a source's id has no date.
+PLAIN_SOURCE_DAY = re.compile(r"(?<![^/])(20[0-9]{2})/[01][0-9]/[0-3][0-9]/")
 
 
 class Partition(NamedTuple):
@@ -79,7 +81,12 @@ class Partition(NamedTuple):
         """Parses a delivered object's key, or its folder. Returns None if it does not match the layout."""
         if not (parts := _DELIVERED_KEY.fullmatch(key)):
             return None
-        return cls("{tenant}/{landscape}".format_map(parts), "{year}-{month}-{day}T{hour}".format_map(parts))
+        hour = "{year}-{month}-{day}T{hour}".format_map(parts)
+        try:
+            datetime.fromisoformat(hour)
+        except ValueError:
+            return None
+        return cls("{tenant}/{landscape}".format_map(parts), hour)
 
 
 def hour_folder(hour: str) -> str:

@@ -11,7 +11,7 @@ from sluice.core.errors import SluiceError
 from sluice.evidence.context import Context
 from sluice.evidence.report import Report
 from sluice.evidence.scratch import Groups
-from sluice.evidence.seals.chain import Link, Removal, SealedObject, pairs_below, read_chain
+from sluice.evidence.seals.chain import Link, Removal, SealedObject, chained_pairs, pairs_below, read_chain
 from sluice.evidence.seals.index import SealIndex, applied, changes_by_folder, folder_of
 from sluice.evidence.tasks import Due, Folder, Scope, SourceResult, StoredObject
 from sluice.state import changes
@@ -36,7 +36,8 @@ class FolderListing:
         self._due, self._objects = Groups(Due), Groups(Listed)
         self._seals = Groups(tuple[SealedObject | None, Removal | None])
         self._folders = Groups(bool)  # Its keys are the folders to check.
-        self._suspects: set[str] = set()  # Folders whose seals are not taken on trust.
+        # Folders whose seals are not taken on trust, each with seals that the index may have left out.
+        self._suspects: dict[str, set[int]] = {}
 
     def folders(self, results: Iterable[SourceResult]) -> Iterator[Folder]:
         hours: set[str] = set()
@@ -65,7 +66,7 @@ class FolderListing:
 
     def _list_everything(self) -> None:
         self._add_objects(self._root.listing(layout.INTEGRATED))
-        for pair in sorted(self._sealed_pairs()):
+        for pair in sorted(chained_pairs(self._root)):
             self._read_whole_chain(pair, keeps_entries=True)
 
     def _read_whole_chain(self, pair: str, *, keeps_entries: bool) -> None:
@@ -73,7 +74,7 @@ class FolderListing:
             for link in read_chain(self._root, pair, self._context.options.public_keys):
                 self._context.deadline.check()
                 self._add_seals(pair, _by_folder(link) if keeps_entries else ())
-            next(SealIndex(self._root, pair).links_from_head(), None)  # It raises if the end was cut off.
+            next(self._index(pair).links_from_head(), None)  # It raises if the end was cut off.
         except SluiceError as broken:
             self._note_broken(str(broken))
 
@@ -84,7 +85,7 @@ class FolderListing:
         for folder in self._folders.keys():  # noqa: SIM118 (no dict)
             if partition := layout.Partition.of(folder):
                 named[partition.pair].add(layout.hour_folder(partition.hour))
-        sealed_pairs, in_order = self._sealed_pairs(), sorted(searched)
+        sealed_pairs, in_order = chained_pairs(self._root), sorted(searched)
         pairs = sorted({*named, *sealed_pairs, *pairs_below(self._root, layout.INTEGRATED)})
 
         def list_pair(pair: str) -> _PairListing:
@@ -108,14 +109,20 @@ class FolderListing:
         """What the index knows of these folders, and then what any seal beyond the index adds."""
         seals: list[tuple[str, SealedObject | Removal]] = []
         try:
-            index, wanted = SealIndex(self._root, pair), set(within)
-            for folder in index.hour_folders(within):
-                seals += [(folder, each) for each in index.sealed_in(folder).values()]
+            index, wanted, top = self._index(pair), set(within), layout.pair_folder(pair)
+            suspects = {
+                key.removeprefix(top): each for key, each in self._suspects.items() if key.startswith(top)
+            }
+            for folder in sorted({*index.hour_folders(within), *suspects}):
+                seals += [(folder, each) for each in index.changes_in(folder, suspects.get(folder, ()))]
             for link in index.links_from_head():
                 seals += [each for each in _by_folder(link) if each[0] in wanted]
         except SluiceError as broken:
             return seals, str(broken)
         return seals, None
+
+    def _index(self, pair: str) -> SealIndex:
+        return SealIndex(self._root, pair, self._context.options.public_keys)
 
     def _add_suspects(self) -> None:
         """Takes in what the rolling check marked during this hour."""
@@ -123,9 +130,14 @@ class FolderListing:
         assert hour
         for pair in changes.marked(self._root, hour, "chain"):
             self._read_whole_chain(pair, keeps_entries=False)
+        for name in changes.marked(self._root, hour, "sealed"):
+            sequence, _, key = name.partition("/")
+            if sequence.isdecimal() and layout.Partition.of(key):
+                self._suspects.setdefault(folder_of(key), set()).add(int(sequence))
+                self._folders.add(folder_of(key), True)
         for key in changes.marked(self._root, hour, "object"):
             if layout.Partition.of(key):
-                self._suspects.add(folder_of(key))
+                self._suspects.setdefault(folder_of(key), set())
                 self._folders.add(folder_of(key), True)
             else:
                 listed = self._root.listing(folder_of(key), [key.removeprefix(folder_of(key))])
@@ -140,9 +152,6 @@ class FolderListing:
         )
         count = min((last - first) // _HOUR + 1, _MAX_RANGE_HOURS)
         return {f"{last - back * _HOUR:%Y-%m-%dT%H}" for back in range(count)}
-
-    def _sealed_pairs(self) -> set[str]:
-        return pairs_below(self._root, layout.SEALS) | pairs_below(self._root, layout.SEAL_INDEX)
 
     def _add_objects(self, objects: Iterable[Listed]) -> None:
         for each in objects:

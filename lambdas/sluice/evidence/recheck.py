@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -19,14 +20,14 @@ from sluice.core.concurrency import map_concurrently
 from sluice.core.errors import SluiceError
 from sluice.evidence.context import Context
 from sluice.evidence.objects import Unreadable, downloads_at_once
-from sluice.evidence.planning import REQUEST_WEIGHT
-from sluice.evidence.seals.chain import SealedObject, pairs_below, read_chain
+from sluice.evidence.seals.chain import Link, Removal, SealedObject, chained_pairs, read_chain
 from sluice.evidence.seals.check import stored_digest
-from sluice.evidence.seals.index import SealIndex, folder_of
+from sluice.evidence.seals.index import SealIndex, applied, folder_of
 from sluice.state import changes
 from sluice.state.outputs import read_index
 from sluice.storage import Conflict
 
+_LEAST_BYTES = 2**19  # What a request costs from the budget, however little it reads.
 _SEALED_WITHIN = timedelta(hours=3)  # An object is usually sealed by the run after its hour closes.
 
 
@@ -39,19 +40,26 @@ class Cursor(Struct):
     previous: str | None = None
     entry: int = 0  # Within that seal.
     listed_up_to: str = ""
+    round_started: datetime | None = None  # A later seal waits for the next round.
     last_round_ended: datetime | None = None
     format: int = 1
 
 
+class _FolderSeals(NamedTuple):
+    sealed: set[str]
+    removed: set[tuple[str, str]]  # Each object's key and SHA-256.
+
+
 @dataclass
 class Recheck:
-    """One stretch. An object or a seal costs its bytes from the budget, and at least a request's weight."""
+    """One stretch. An object or a seal costs its bytes from the budget."""
 
     context: Context
     budget: int
 
     def run(self) -> None:
-        root, self._sealed_in = self.context.root, lru_cache(16)(self._load_sealed)
+        root = self.context.root
+        self._index, self._seals_of = lru_cache(1)(self._load_index), lru_cache(16)(self._load_seals)
         stored, tag = read_index(root, layout.RECHECK, Cursor)
         cursor = stored or Cursor(self.context.clock.now())
         with suppress(OutOfTime):
@@ -62,7 +70,7 @@ class Recheck:
 
     def _look_for_additions(self, cursor: Cursor) -> None:
         """Lists as many keys as the budget has requests."""
-        most, newest = max(self.budget // REQUEST_WEIGHT, 1), self.context.clock.now() - _SEALED_WITHIN
+        most, newest = max(self.budget // _LEAST_BYTES, 1), self.context.clock.now() - _SEALED_WITHIN
         listed, marked = (
             list(islice(self.context.root.listing(layout.INTEGRATED, after=cursor.listed_up_to), most)),
             set(),
@@ -79,7 +87,9 @@ class Recheck:
 
     def _reread(self, cursor: Cursor) -> None:
         root = self.context.root
-        for pair in sorted(pairs_below(root, layout.SEALS) | pairs_below(root, layout.SEAL_INDEX)):
+        if not cursor.pair:
+            cursor.round_started = self.context.clock.now()
+        for pair in sorted(chained_pairs(root)):
             if pair < cursor.pair:
                 continue
             if pair > cursor.pair:
@@ -94,46 +104,65 @@ class Recheck:
         cursor.pair, cursor.last_round_ended = "", self.context.clock.now()
 
     def _reread_chain(self, cursor: Cursor) -> bool:
-        """Returns whether it reached the chain's end within the budget."""
-        root, top = self.context.root, layout.pair_folder(cursor.pair)
-        for link in read_chain(
-            root, cursor.pair, self.context.options.public_keys, cursor.sequence, cursor.previous
-        ):
-            entries = list(self._within_budget(link.seal.added[cursor.entry :]))
-            at_once = downloads_at_once(each.bytes for each in entries)
-            digests = map_concurrently(lambda each: stored_digest(root, top + each.key), entries, at_once)
-            for entry, found in zip(entries, digests, strict=True):
-                is_archived = isinstance(found, Unreadable) and found.is_archived
-                if found != entry.sha256 and not is_archived and self._is_sealed(top + entry.key):
-                    self._mark("object", top + entry.key)
-                cursor.entry += 1
-                self.context.deadline.check()
-            if cursor.entry < len(link.seal.added):
+        """Returns whether it reached this round's last seal within the budget."""
+        root, keys = self.context.root, self.context.options.public_keys
+        for link in read_chain(root, cursor.pair, keys, cursor.sequence, cursor.previous):
+            if cursor.round_started and link.seal.sealed > cursor.round_started:
+                break  # Or a chain that grows faster than the budget would keep the check from the others.
+            if not self._reread_objects(link, cursor):
                 return False
             cursor.sequence, cursor.previous, cursor.entry = cursor.sequence + 1, link.digest, 0
-            self.budget -= max(len(link.data), REQUEST_WEIGHT)
+            self.budget -= max(len(link.data), _LEAST_BYTES)
             if self.budget <= 0:
                 return False
-        next(SealIndex(root, cursor.pair).links_from_head(), None)  # It raises if the end was cut off.
+        next(self._index(cursor.pair).links_from_head(), None)  # It raises if the end was cut off.
         return True
 
-    def _within_budget(self, entries: list[SealedObject]) -> Iterator[SealedObject]:
-        for entry in entries:
+    def _reread_objects(self, link: Link, cursor: Cursor) -> bool:
+        """Returns whether it reached the seal's last object within the budget."""
+        top, chosen = layout.pair_folder(link.pair), list(self._within_budget(link, cursor.entry))
+        digests = map_concurrently(
+            lambda each: stored_digest(self.context.root, top + each[1].key),
+            chosen,
+            downloads_at_once(entry.bytes for _, entry in chosen),
+        )
+        for (number, entry), found in zip(chosen, digests, strict=True):
+            is_archived = isinstance(found, Unreadable) and found.is_archived
+            if found != entry.sha256 and not is_archived and not self._was_removed(link.pair, entry):
+                self._mark("sealed", f"{link.seal.sequence}/{top}{entry.key}")
+            cursor.entry = number + 1
+            self.context.deadline.check()
+        return self.budget > 0 or cursor.entry == len(link.seal.added)
+
+    def _within_budget(self, link: Link, first: int) -> Iterator[tuple[int, SealedObject]]:
+        """The seal's objects with their numbers, except those whose expiry a later seal has recorded."""
+        days, now = self.context.options.retention.integrated_days, self.context.clock.now()
+        for number, entry in enumerate(link.seal.added[first:], first):
             if self.budget <= 0:
                 return
-            self.budget -= max(entry.bytes, REQUEST_WEIGHT)
-            yield entry
+            if not (entry.has_expired(days, now) and self._was_removed(link.pair, entry)):
+                self.budget -= max(entry.bytes, _LEAST_BYTES)
+                yield number, entry
 
     def _is_sealed(self, key: str) -> bool:
-        """By the index, and so not if a later seal has removed it."""
         if not (partition := layout.Partition.of(key)):
             return False
-        return key.removeprefix(layout.pair_folder(partition.pair)) in self._sealed_in(partition)
+        key = key.removeprefix(layout.pair_folder(partition.pair))
+        return key in self._seals_of(partition.pair, folder_of(key)).sealed
 
-    def _load_sealed(self, partition: layout.Partition) -> dict[str, SealedObject]:
+    def _was_removed(self, pair: str, entry: SealedObject) -> bool:
+        """Only a seal can say so. An object that the index merely lacks has not been removed."""
+        return (entry.key, entry.sha256) in self._seals_of(pair, folder_of(entry.key)).removed
+
+    def _load_seals(self, pair: str, hour_folder: str) -> _FolderSeals:
+        changed = []
         with suppress(SluiceError):  # With a damaged index, the objects are marked, and verify reports it.
-            return SealIndex(self.context.root, partition.pair).sealed_in(layout.hour_folder(partition.hour))
-        return {}
+            changed = self._index(pair).changes_in(hour_folder)
+        removed = {(each.key, each.sha256) for each in changed if isinstance(each, Removal)}
+        return _FolderSeals(set(applied(changed)), removed)
+
+    def _load_index(self, pair: str) -> SealIndex:
+        return SealIndex(self.context.root, pair, self.context.options.public_keys)
 
     def _mark(self, kind: changes.Kind, name: str) -> None:
         changes.mark(self.context.root, self.context.clock.now(), kind, name)

@@ -11,6 +11,7 @@ from sluice.evidence.seals.write import Sealer
 from sluice.evidence.tasks import NewDigests, SealResult, SealTask
 from sluice.state.amendments import amend
 from sluice.state.receipts import Receipt
+from sluice.state.schemas import store_schema
 
 
 def seal_passed(context: Context, sealer: Sealer, task: SealTask) -> SealResult:
@@ -19,16 +20,26 @@ def seal_passed(context: Context, sealer: Sealer, task: SealTask) -> SealResult:
     for each in task.pairs:
         context.deadline.check()
         try:
+            # Verify never erases, so a task that says so was forged.
+            removed = [removal for removal in each.removed if removal.why != "erased"]
             result.report.sealed += sum(
-                len(seal.added) for seal in sealer.seal(each.pair, each.added, each.removed)
+                len(seal.added) for seal in sealer.seal(each.pair, each.added, removed)
             )
         except BrokenChain as broken:
             result.report.broken_seals += 1
             result.report.note(str(broken))
+    _store_their_schema(context, task.new_digests)
     for new in task.new_digests:
         context.deadline.check()
         amend(context.receipts, new.source_id, partial(_add_digests, new))
     return result
+
+
+def _store_their_schema(context: Context, new: list[NewDigests]) -> None:
+    """Release 0.1.0 stored no schema, so its receipts' digests may have been made with the current one."""
+    named = {digest.schema for each in new for digests in each.lines.values() for digest in digests}
+    if named and (schema := context.current_schema) and schema.fingerprint.lines in named:
+        store_schema(context.root, schema)
 
 
 def _add_digests(new: NewDigests, receipt: Receipt) -> Tally:

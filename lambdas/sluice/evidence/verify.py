@@ -1,7 +1,7 @@
 """A verification on this machine, with its repair and its sealing."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,6 +16,7 @@ from sluice.evidence.repair import Repair
 from sluice.evidence.report import Report
 from sluice.evidence.run import Run
 from sluice.evidence.sealing import seal_passed
+from sluice.evidence.seals.chain import pairs_sealed_daily
 from sluice.evidence.seals.write import Sealer
 from sluice.evidence.tasks import PairChanges, Scope, SealResult, SealTask
 from sluice.storage.local import LocalStore
@@ -43,8 +44,10 @@ def verify(
     for note in repair.notes:
         report.note(note)
     if sealer:
-        listed = [PairChanges(pair, [], []) for pair in sorted(context.options.whitelist.pairs)]
-        report.add(seal_passed(context, sealer, SealTask(listed)).report)  # Each gets a seal at least daily.
+        pairs = pairs_sealed_daily(context.root, context.options.whitelist)
+        report.add(
+            seal_passed(context, sealer, SealTask([PairChanges(pair, [], []) for pair in pairs])).report
+        )
     return report
 
 
@@ -61,7 +64,7 @@ def _finished_run(
             )
             count = min(processes or ((os.cpu_count() or 1) if is_large else 1), len(progress.tasks))
             if count > 1 and progress.step != "seals":
-                list(map_in_processes(partial(getattr, run, "perform"), progress.tasks, count))
+                list(map_in_processes(partial(_performer, run), progress.tasks, count))
             else:
                 for task in progress.tasks:
                     run.perform(task, sealer)
@@ -70,3 +73,8 @@ def _finished_run(
         for result in run.results("seals"):
             report.add(result.report if isinstance(result, SealResult) else Report())
         yield run, report
+
+
+def _performer(run: Run) -> Callable[[str], object]:
+    """Called once in each process, so that a process loads each schema once for all its tasks."""
+    return run.perform

@@ -12,8 +12,10 @@ from msgspec import Meta, Struct
 from sluice.core import layout
 from sluice.core.concurrency import map_concurrently
 from sluice.core.errors import SluiceError
-from sluice.storage import Store
+from sluice.storage import NotFound, Store
 from sluice.storage.base import Time
+from sluice.tenants.names import is_name
+from sluice.tenants.whitelist import Whitelist
 
 if TYPE_CHECKING:
     from sluice.evidence.seals.keys import PublicKeys
@@ -119,15 +121,32 @@ def read_chain(
     for sequence, (key, data) in enumerate(stored, start):
         if key != (expected := layout.seal_key(pair, sequence)):
             raise BrokenChain(f"{root.url(expected)} is missing, though later seals are there")
-        link = Link.parse(data, url := root.url(key))
-        if (link.pair, link.seal.sequence) != (pair, sequence):
-            raise BrokenChain(f"{url} is a seal of another chain, or of another place in this one")
+        link = _parsed_in_place(data, url := root.url(key), pair, sequence)
         if link.seal.previous != previous:
             raise BrokenChain(f"{url} does not follow from the seal before it; one of the two was changed")
         if keys:
             _check_signature(link, url, keys, signers)
         previous = link.digest
         yield link
+
+
+def read_link(root: Store, pair: str, sequence: int, keys: "PublicKeys | None") -> Link:
+    """One seal, without the rest of its chain. With `keys`, it checks the signature."""
+    url = root.url(key := layout.seal_key(pair, sequence))
+    try:
+        link = _parsed_in_place(root.get(key).data, url, pair, sequence)
+    except NotFound:
+        raise BrokenChain(f"{url} was written, but is now missing") from None
+    if keys:
+        _check_signature(link, url, keys, [])
+    return link
+
+
+def _parsed_in_place(data: bytes, url: str, pair: str, sequence: int) -> Link:
+    link = Link.parse(data, url)
+    if (link.pair, link.seal.sequence) != (pair, sequence):
+        raise BrokenChain(f"{url} is a seal of another chain, or of another place in this one")
+    return link
 
 
 def _check_signature(link: Link, url: str, keys: "PublicKeys", signers: list[str]) -> None:
@@ -148,3 +167,14 @@ def pairs_below(root: Store, top: str, tenant: str | None = None) -> set[str]:
     tenants = [layout.tenant_folder(tenant, top)] if tenant else root.folders(top)
     folders = (folder for inside in map_concurrently(root.folders, tenants) for folder in inside)
     return {pair for folder in folders if (pair := layout.pair_of_folder(folder))}
+
+
+def chained_pairs(root: Store) -> set[str]:
+    """The pairs that have a chain, or that by the index should have one."""
+    return pairs_below(root, layout.SEALS) | pairs_below(root, layout.SEAL_INDEX)
+
+
+def pairs_sealed_daily(root: Store, whitelist: Whitelist) -> list[str]:
+    """The listed pairs, and those that were listed once: a chain that stops looks as if it was cut off."""
+    once_listed = (pair for pair in pairs_below(root, layout.SEALS) if all(map(is_name, pair.split("/"))))
+    return sorted({*whitelist.pairs, *once_listed})

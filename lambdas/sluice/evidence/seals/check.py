@@ -14,7 +14,7 @@ from sluice.core.concurrency import map_concurrently
 from sluice.core.errors import quoted
 from sluice.evidence.objects import Unreadable, download, downloads_at_once, sha256_of
 from sluice.evidence.report import MAX_FINDINGS, Result
-from sluice.evidence.seals.chain import BrokenChain, Link, SealedObject, pairs_below, read_chain
+from sluice.evidence.seals.chain import BrokenChain, Link, Seal, SealedObject, pairs_below, read_chain
 from sluice.evidence.seals.keys import PublicKeys
 from sluice.storage import Store
 
@@ -37,6 +37,7 @@ class ChainResult(Struct, kw_only=True):
     """What was found for one pair, within the range."""
 
     seals: int = 0
+    first_sealed: datetime | None = None
     last_sealed: datetime | None = None
     last_digest: str | None = None
     objects: int = 0  # Sealed, and found unchanged.
@@ -45,6 +46,9 @@ class ChainResult(Struct, kw_only=True):
     unsealed: int = 0
     unchecked: int = 0  # Archived objects.
     faults: int = 0
+    replaced: int = 0  # Sealed objects that were lost. No seal can show that their replacements are equal.
+    covers_range: bool = False  # The chain has had its daily seals since before the range began.
+    silences: list[tuple[datetime, datetime]] = []  # Two seals in a row that are days apart.
     ends_early: bool = False  # The chain stops before the range does.
     gaps: list[tuple[str, str]] = []  # The first and last hour of each span without a sealed object.
     late: list[HourChange] = []
@@ -113,6 +117,8 @@ class SealCheck:
         result.late, result.gaps = _by_hour(late), self._gaps({_hour(each.entry.key) for each in present})
         covered_until = (result.last_sealed or datetime.min.replace(tzinfo=UTC)) + SEAL_INTERVAL
         result.ends_early = bool(self.end and covered_until < min(self.end, self.now))
+        has_begun = self.start and result.first_sealed and result.first_sealed <= self.start < self.now
+        result.covers_range = bool(has_begun and not result.silences)
         return result
 
     def _read_chain(self, pair: str, result: ChainResult) -> tuple[dict[str, _Sealed], int | None]:
@@ -124,19 +130,37 @@ class SealCheck:
             known.discard((seal.sequence, digest))
             for removal in seal.removed:
                 if removal.key in sealed and sealed[removal.key].entry.sha256 == removal.sha256:
-                    removed.append((sealed.pop(removal.key).entry, seal.sealed, removal.why))
+                    entry = sealed.pop(removal.key).entry
+                    removed.append((entry, seal.sealed, removal.why))
+                    self._judge_removal(entry, removal.why, seal, result)
             for entry in (each for each in seal.added if self._in_range(each.key)):
                 first = sealed.setdefault(entry.key, _Sealed(replace(entry, sources=()), seal.sealed))
                 if first.entry.sha256 != entry.sha256:
                     raise BrokenChain(
                         f"seal {seal.sequence} of {pair} seals {quoted(entry.key, 200)} with other bytes"
                     )
+            if result.last_sealed and self._is_silence(result.last_sealed, seal.sealed):
+                result.silences.append((result.last_sealed, seal.sealed))
+            result.first_sealed = result.first_sealed or seal.sealed
             result.seals, result.last_sealed, result.last_digest = seal.sequence + 1, seal.sealed, digest
             retention_days = seal.retention_days
         if known:
             raise BrokenChain(f"the known seal {min(known)[0]} is no longer in the chain of {pair}")
         result.removed = _by_hour(removed)
         return sealed, retention_days
+
+    def _judge_removal(self, entry: SealedObject, why: str, seal: Seal, result: ChainResult) -> None:
+        url = self.root.url(layout.pair_folder(f"{seal.tenant}/{seal.landscape}") + entry.key)
+        if why == "lost":
+            result.replaced += 1
+            result.note(f"{url} was lost and replaced. The seals cannot show that its records are the same")
+        elif why == "expired" and entry.written and not entry.has_expired(seal.retention_days, seal.sealed):
+            result.fault(f"{url} was removed as expired before its retention had passed")
+
+    def _is_silence(self, before: datetime, after: datetime) -> bool:
+        """Whether seals are missing between these two times, within the range."""
+        is_outside = (self.start and after <= self.start) or (self.end and before >= self.end)
+        return after - before > 2 * SEAL_INTERVAL and not is_outside
 
     def _check_objects(self, folder: str, entries: list[SealedObject], result: ChainResult) -> None:
         at_once = downloads_at_once(each.bytes for each in entries)
@@ -158,9 +182,8 @@ class SealCheck:
                 )
 
     def _outside_any_pair(self, tenant: str | None) -> Iterator[str]:
-        if not (self.start or self.end):  # Such an object has no hour.
-            top = layout.tenant_folder(tenant) if tenant else layout.INTEGRATED
-            yield from (key for key, _, _ in self.root.listing(top) if not layout.pair_of_folder(key))
+        top = layout.tenant_folder(tenant) if tenant else layout.INTEGRATED
+        return (key for key, _, _ in self.root.listing(top) if not layout.pair_of_folder(key))
 
     def _in_range(self, key: str) -> bool:
         """An object outside the hours' folders is in every range, since a query may read it."""
@@ -182,8 +205,11 @@ class SealCheck:
 def result_of(chains: dict[str, ChainResult]) -> Result:
     if any(each.faults for each in chains.values()):
         return "failed"
-    is_open = any(each.unsealed or each.unchecked or each.ends_early for each in chains.values())
-    return "inconclusive" if is_open or not any(each.seals for each in chains.values()) else "verified"
+    is_open = any(
+        each.unsealed or each.unchecked or each.replaced or each.ends_early for each in chains.values()
+    )
+    shows_anything = any(each.objects or each.removed or each.covers_range for each in chains.values())
+    return "verified" if shows_anything and not is_open else "inconclusive"
 
 
 def stored_digest(root: Store, key: str) -> str | Unreadable:

@@ -1,21 +1,30 @@
-"""An index of a chain by folder, so that sealing an hour need not read the whole chain.
+"""An index of which seals name each folder, so that an hour's work need not read the whole chain.
 
-The index is no evidence. If it is deleted, it is built again from the chain.
+The index is no evidence. It holds only the numbers of seals, so whoever edits it can hide a seal from the
+hourly run, but cannot invent one. If it is deleted, it is built again from the chain.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from sluice.core import layout
-from sluice.evidence.seals.chain import BrokenChain, Link, Removal, SealedObject, read_chain
+from sluice.core.errors import SluiceError
+from sluice.evidence.seals.chain import BrokenChain, Link, Removal, SealedObject, read_chain, read_link
 from sluice.state.outputs import read_index
 from sluice.storage import Conflict, Store
 
-_FILE_NAME = "sealed.json"
+if TYPE_CHECKING:
+    from sluice.evidence.seals.keys import PublicKeys
+
+T = TypeVar("T")
+
+_FILE_NAME = "seals.json"
 
 
 class Head(Struct, frozen=True):
@@ -24,29 +33,34 @@ class Head(Struct, frozen=True):
     sequence: int
     digest: str
     previous: str | None
+    signers: tuple[str, ...] = ()  # The ids of the keys that the chain has had, in order.
     format: int = 1
 
 
 class _FolderFile(Struct):
-    sequence: int  # The last seal that changed this folder.
-    objects: list[SealedObject]
+    seals: list[int]
     format: int = 1
 
 
 class SealIndex:
-    """One pair's index. Every write is conditional, so any number of sealers may bring it up to date."""
+    """One pair's index. Every write is conditional, so any number of sealers may bring it up to date.
 
-    def __init__(self, root: Store, pair: str) -> None:
-        self._root, self._pair, self._folder = root, pair, layout.pair_folder(pair, layout.SEAL_INDEX)
+    With `keys`, it checks the signature of each seal that it reads.
+    """
+
+    def __init__(self, root: Store, pair: str, keys: "PublicKeys | None" = None) -> None:
+        self._root, self._pair, self._keys = root, pair, keys
+        self._folder = layout.pair_folder(pair, layout.SEAL_INDEX)
         self._head_key = f"{self._folder}head.json"
-        self.head, self._head_tag = read_index(root, self._head_key, Head)
+        self.head, self._head_tag = self._read(self._head_key, Head)
+        self._changes_of = lru_cache(4)(lambda number: changes_by_folder(read_link(root, pair, number, keys)))
 
     def links_from_head(self) -> Iterator[Link]:
         """Yields the head's own seal and any later ones. Raises if the chain no longer holds the head."""
         if not (head := self.head):
-            yield from read_chain(self._root, self._pair)
+            yield from read_chain(self._root, self._pair, self._keys)
             return
-        links = read_chain(self._root, self._pair, start=head.sequence, previous=head.previous)
+        links = read_chain(self._root, self._pair, self._keys, head.sequence, head.previous)
         if not (first := next(links, None)) or first.digest != head.digest:
             url = self._root.url(layout.seal_key(self._pair, head.sequence))
             raise BrokenChain(f"{url} was written, but is now missing or changed")
@@ -58,32 +72,46 @@ class SealIndex:
         keys = (each.key for each in self._root.listing(self._folder, within))
         return [key.removeprefix(self._folder).removesuffix(_FILE_NAME) for key in keys]
 
+    def changes_in(self, hour_folder: str, also: Iterable[int] = ()) -> list[SealedObject | Removal]:
+        """What the indexed seals, and those numbered in `also`, say of a folder, in the chain's order."""
+        file, _ = self._read(self._folder + hour_folder + _FILE_NAME, _FolderFile)
+        numbers = sorted({*(file.seals if file else ()), *also})
+        return [each for number in numbers for each in self._changes_of(number).get(hour_folder, ())]
+
     def sealed_in(self, hour_folder: str) -> dict[str, SealedObject]:
-        file, _ = read_index(self._root, self._folder + hour_folder + _FILE_NAME, _FolderFile)
-        return {each.key: each for each in file.objects} if file else {}
+        return applied(self.changes_in(hour_folder))
 
     def add(self, link: Link) -> None:
         """Takes in the seal after the head. The head moves last, so an interrupted call can be repeated."""
         sequence = link.seal.sequence
-        for hour_folder, changes in changes_by_folder(link).items():
-            self._update(self._folder + hour_folder + _FILE_NAME, sequence, changes)
+        for hour_folder in changes_by_folder(link):
+            self._add_to_folder(self._folder + hour_folder + _FILE_NAME, sequence)
         while not (self.head and self.head.sequence >= sequence):
-            head = Head(sequence, link.digest, link.seal.previous)
+            signers = dict.fromkeys([*(self.head.signers if self.head else ()), link.signature.key])
+            head = Head(sequence, link.digest, link.seal.previous, tuple(signers))
             try:
                 self._head_tag = self._root.swap(self._head_key, msgspec.json.encode(head), self._head_tag)
                 self.head = head
             except Conflict:
-                self.head, self._head_tag = read_index(self._root, self._head_key, Head)
+                self.head, self._head_tag = self._read(self._head_key, Head)
 
-    def _update(self, key: str, sequence: int, changes: list[SealedObject | Removal]) -> None:
+    def _add_to_folder(self, key: str, sequence: int) -> None:
         while True:
-            file, tag = read_index(self._root, key, _FolderFile)
-            if file and file.sequence >= sequence:
+            file, tag = self._read(key, _FolderFile)
+            if sequence in (seals := file.seals if file else []):
                 return
-            objects = applied([*(file.objects if file else ()), *changes])
-            with suppress(Conflict):  # Another sealer has moved it forward.
-                self._root.swap(key, msgspec.json.encode(_FolderFile(sequence, [*objects.values()])), tag)
+            with suppress(Conflict):  # Another sealer has changed the file.
+                self._root.swap(key, msgspec.json.encode(_FolderFile([*seals, sequence])), tag)
                 return
+
+    def _read(self, key: str, kind: type[T]) -> tuple[T | None, str | None]:
+        try:
+            return read_index(self._root, key, kind)
+        except SluiceError:
+            folder = self._root.url(self._folder)
+            raise BrokenChain(
+                f"{self._root.url(key)} is damaged; delete {folder} to have it rebuilt"
+            ) from None
 
 
 def changes_by_folder(link: Link) -> dict[str, list[SealedObject | Removal]]:

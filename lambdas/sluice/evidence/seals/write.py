@@ -52,9 +52,13 @@ class Sealer:
             index, last = self._caught_up(pair)
             sealed_in = cache(index.sealed_in)
             new = [each for each in added if each.key not in sealed_in(folder_of(each.key))]
-            gone = [each for each in removed if each.key in sealed_in(folder_of(each.key))]
+            gone = [each for each in removed if self._may_remove(each, sealed_in(folder_of(each.key)))]
             if last and not (new or gone) and self.clock.now() - last.seal.sealed < _HEARTBEAT:
                 return written
+            if index.head and key_id(self.signer.public_der) in index.head.signers[:-1]:
+                raise BrokenChain(
+                    f"the chain of {pair} has left this key; seal with the one that replaced it"
+                )
             link = self._signed(pair, last, new[:MAX_OBJECTS], gone)
             with suppress(Conflict):
                 self.root.swap(layout.seal_key(pair, link.seal.sequence), link.data, None)
@@ -64,13 +68,25 @@ class Sealer:
                     return written
         raise SluiceError(f"the chain of {pair} keeps changing; run this again")
 
+    def _may_remove(self, removal: Removal, sealed: dict[str, SealedObject]) -> bool:
+        """A removal comes from an unsigned file, so an expiry is held to the time in the object's seal."""
+        if not (entry := sealed.get(removal.key)):
+            return False
+        return removal.why != "expired" or entry.has_expired(self.retention_days, self.clock.now())
+
     def _caught_up(self, pair: str) -> tuple[SealIndex, Link | None]:
         """The index, with any seal that another sealer left out of it, and the chain's last seal."""
         index, link = SealIndex(self.root, pair), None
         for link in index.links_from_head():
             if not (index.head and index.head.sequence >= link.seal.sequence):
                 self._take_in(index, link)
+        self._check_not_cut_off(layout.seal_key(pair, link.seal.sequence + 1 if link else 0))
         return index, link
+
+    def _check_not_cut_off(self, next_key: str) -> None:
+        """A seal is locked after it is written, so a locked seal that the chain lacks was deleted."""
+        if self.locked and _holds(self.locked, next_key) and not _holds(self.root, next_key):
+            raise BrokenChain(f"{self.root.url(next_key)} is missing; restore {self.locked.url(next_key)}")
 
     def _take_in(self, index: SealIndex, link: Link) -> None:
         if self.locked:
@@ -103,3 +119,9 @@ class Sealer:
         digest = hashlib.sha256(first := msgspec.json.encode(seal)).hexdigest()
         signature = Signature(key_id(self.signer.public_der), self.signer.sign(signed_text(digest)))
         return Link(seal, digest, signature, b"%b\n%b\n" % (first, msgspec.json.encode(signature)))
+
+
+def _holds(store: Store, key: str) -> bool:
+    with suppress(NotFound):
+        return bool(store.get(key))
+    return False
