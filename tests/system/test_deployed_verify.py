@@ -1,51 +1,29 @@
 """The hourly verification of a deployed stack: its runs, their reports, and the seals that follow."""
 
-import gzip
 import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from sluice.config import Settings
 from sluice.evidence import planning
+from sluice.evidence.hourly import RunName
 from sluice.tenants.whitelist import WhitelistError
 from tests.support.deployment import CENTRAL
+from tests.support.hourly import (
+    START,
+    delete,
+    last_report,
+    next_run,
+    put,
+    results,
+    sealed_records,
+    skip_ahead,
+)
 from tests.support.records import HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of
 
-START = datetime(2026, 3, 9, 10, tzinfo=UTC)
 KI4G = activities(5)
 PASSED = {"HoursFailed": 0, "HoursInconclusive": 0, "HoursUnverified": 0}
-
-
-@pytest.fixture
-def live(deployed, monkeypatch):
-    """A stack that started at ten o'clock, and has had one file since."""
-    deployed.start_at(START, monkeypatch)
-    deployed.upload([*activities(3), *activities(1, "trial/production")])
-    deployed.settle()
-    return deployed
-
-
-def next_run(deployed):
-    """Waits until half past the next hour, and runs the verification."""
-    deployed.clock.sleep(3600 - deployed.clock.time() % 3600 + 1800)
-    deployed.verify_hours()
-
-
-def results(deployed, hour=START):
-    reports = deployed.objects(f"reports/{hour:year=%Y/month=%m/day=%d/hour=%H}/").values()
-    return [json.loads(report)["result"] for report in reports]
-
-
-def last_report(deployed):
-    return json.loads([*deployed.objects("reports/").values()][-1])
-
-
-def put(deployed, key, lines):
-    deployed.s3.put_object(Bucket=CENTRAL, Key=key, Body=gzip.compress(lines))
-
-
-def sealed_records(deployed, expect=0):
-    return deployed.json("seal", "check", expect=expect)["records"]
 
 
 def test_each_closed_hour_gets_one_report_and_its_objects_one_seal(live):
@@ -154,10 +132,7 @@ def test_lines_that_are_written_later_are_sealed_however_old_their_folder(live, 
     live.upload([*activities(2, **old), *activities(1, "new/production", **old), undecodable], "old.gz")
     live.settle()
     next_run(live)
-    live.clock.sleep(100 * 3600)
-    live.overrides["start_time"] = (
-        live.clock.now().replace(microsecond=0).isoformat()
-    )  # Spare the test the hours in between.
+    skip_ahead(live, 100)
     if how == "backfill":
         live.allow("new/production")
         live.run("backfill", "--tenant", "new", "--remote")
@@ -192,6 +167,61 @@ def test_lines_that_are_written_later_are_sealed_however_old_their_folder(live, 
     assert sealed_records(live) == 6
 
 
+def test_a_backfill_is_verified_even_if_its_receipt_changes_again_before_the_run(live):
+    live.upload(
+        [*activities(2, "one/production"), *activities(2, "two/production")],
+        f"{START:year=%Y/month=%m/day=%d}/b.gz",
+    )
+    live.settle()
+    next_run(live)
+    live.allow("one/production", "two/production")
+    for tenant in ("one", "two"):  # At 11:30 and at 12:10.
+        live.run("backfill", "--tenant", tenant, "--remote")
+        live.settle()
+        live.clock.sleep(2400 * (tenant == "one"))
+    delete(live, *live.keys("integrated/tenant=one"))
+    live.clock.sleep(1200)
+    live.verify_hours()
+    assert results(live, START + timedelta(hours=1)) == ["failed"]
+
+
+def test_a_failed_hour_keeps_its_alarm_until_it_is_repaired_however_old_it_is(live):
+    delete(live, *live.keys("integrated/"))
+    next_run(live)
+    for _ in range(3):
+        skip_ahead(live, 60)
+        assert live.run_verifier()["HoursFailed"] == 1
+        live.settle()
+    live.run("verify", "--repair")
+    next_run(live)
+    assert (results(live), live.run_verifier()) == (["failed", "verified"], PASSED)
+
+
+def test_failed_hours_take_turns_so_that_they_do_not_crowd_out_new_ones(live):
+    for number in range(9):
+        put(live, folder_for("ki4g/production", TEN_O_CLOCK + number * HOUR) + "forged.json.gz", b"{}")
+    live.clock.sleep(8 * 3600)
+    next_run(live)
+    repeated = []
+    for _ in range(2):
+        live.clock.sleep(60)
+        live.run_verifier()
+        repeated.append(
+            {json.loads(each.body).get("run", "")[-11:] for each in live.checker.messages()} - {""}
+        )
+        live.settle()
+    assert ([len(each) for each in repeated], len(set.union(*repeated))) == ([6, 6], 9)
+
+
+@pytest.mark.parametrize(
+    ("day", "goes_on_after"),
+    [("2025/12/31", "2025/:"), ("2026/01/01", "2026/03/07/"), ("2026/03/09", None), ("2026/03/20", "2026/:")],
+)
+def test_an_hours_listing_jumps_over_distant_days_of_firehoses_default_folders(day, goes_on_after):
+    selection, key = RunName(START, START).scope(Settings()).selection, f"protobuf/{day}/10/a.gz"
+    assert selection.skip(key) == (f"protobuf/{goes_on_after}" if goes_on_after else key)
+
+
 def test_an_hours_work_does_not_grow_with_history(live):
     def requests_for_an_hour():
         hour = live.clock.now()
@@ -210,45 +240,11 @@ def test_an_hours_work_does_not_grow_with_history(live):
     assert sealed_records(live) == 19
 
 
-@pytest.mark.parametrize("change", ["alter", "delete", "add", "edit a seal", "cut the chain"])
-def test_the_rolling_check_makes_later_tampering_fail_an_hour(live, change):
-    next_run(live)
-    live.clock.sleep(100 * 3600)
-    live.overrides["start_time"] = live.clock.now().replace(microsecond=0).isoformat()
-    ((key, body),), seal = live.objects("integrated/").items(), live.keys("seals/tenant=ki4g")[-1]
-    if change == "alter":
-        put(live, key, gzip.decompress(body).replace(b"production-1", b"production-X"))
-    elif change == "add":
-        put(live, folder_for("ki4g/production", TEN_O_CLOCK - 9000 * HOUR) + "forged.json.gz", b"{}")
-        live.clock.sleep(4 * 3600)
-    elif change == "edit a seal":
-        first = live.objects(seal)[seal].splitlines()[0]
-        other = live.objects("seals/tenant=shimz").popitem()[1].splitlines()[1]
-        live.s3.put_object(Bucket=CENTRAL, Key=seal, Body=b"\n".join([first, other, b""]))
-    else:
-        live.s3.delete_object(Bucket=CENTRAL, Key=key if change == "delete" else seal)
-    next_run(live)
-    next_run(live)
-    assert live.run_verifier()["HoursFailed"] > 0
-
-
-def test_the_rolling_check_keeps_to_its_budget_and_goes_on_where_it_stopped(live):
-    for number in range(5):
-        live.upload(activities(1), f"{number}.gz")
-        live.settle()
-    next_run(live)
-    live.overrides["verify"], read = {"recheck_mb": 1}, []
-    for _ in range(5):
-        live.calls.clear()
-        next_run(live)
-        read.append({call.key for call in live.calls if call.key.startswith("integrated/")})
-    assert (max(map(len, read)), set().union(*read)) == (2, set(live.keys("integrated/")))
-
-
-def test_a_listed_pair_gets_a_seal_each_day_even_without_records(live):
+def test_a_pair_gets_a_seal_each_day_even_without_records_or_once_it_is_delisted(live):
     for _ in range(2):
         next_run(live)
     assert len(live.keys("seals/tenant=shimz/")) == 1
+    live.allow("ki4g/production")
     live.clock.sleep(21 * 3600)
     next_run(live)
     assert len(live.keys("seals/tenant=shimz/")) == 2

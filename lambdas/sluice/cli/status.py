@@ -81,7 +81,9 @@ def _print(found: inquiry.Status) -> None:
         say("Quarantine: empty")
     results = ", ".join(f"{count} {result}" for result, count in _results(found).items())
     say(f"Last {len(found.hours)} closed hour(s): {results or 'none yet'}")
-    for verdict in [each for each in found.hours.values() if each and each.result == "failed"][:3]:
+    for verdict in [
+        each for each in found.hours.values() if each and each.result in ("failed", "inconclusive")
+    ][:3]:
         say(f"  {verdict.url}")
 
 

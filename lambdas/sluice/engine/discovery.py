@@ -48,6 +48,7 @@ class Selection:
     whitelist: str | None = None  # The whitelist's location, since it may sit among the sources.
     history_ends: datetime | None = None  # An older source in S3 counts only if it has a receipt.
     recursive: bool = True
+    skips_plain_dates: bool = False  # Also jump over distant folders like 2026/03/09/.
 
     @property
     def is_ranged(self) -> bool:
@@ -76,10 +77,20 @@ class Selection:
     def skip(self, key: str) -> str:
         """The key after which a listing that has reached `key` should go on, to jump over distant days."""
         if not (dated := layout.SOURCE_DAY.search(key)):
-            return key
+            return self._skip_plain_date(key) if self.skips_plain_dates and self.skips_folders else key
         first, last = map(layout.day_folder, self.days)
         parent, past_every_year = key[: dated.start()], "year=:"  # ":" sorts after the digits.
         return parent + first if dated[0] < first else parent + past_every_year if dated[0] > last else key
+
+    def _skip_plain_date(self, key: str) -> str:
+        """Never jumps out of the year's folder, since a folder beside it may be named for an account."""
+        if not (dated := layout.PLAIN_SOURCE_DAY.search(key)):
+            return key
+        first, last = (f"{day:%Y/%m/%d}/" for day in self.days)
+        parent, past_the_year = key[: dated.start()], f"{dated[1]}/:"
+        if dated[0] < first:
+            return parent + min(first, past_the_year)
+        return parent + past_the_year if dated[0] > last else key
 
 
 class SourceWithReceipt(NamedTuple):

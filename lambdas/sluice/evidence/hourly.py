@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -12,11 +12,13 @@ from msgspec import Struct
 from sluice.config import Settings
 from sluice.core import layout
 from sluice.engine.discovery import Selection
-from sluice.evidence.reports import HOUR, HOURS_WATCHED, Verdict, due_hours
+from sluice.evidence.reports import HOUR, HOURS_WATCHED, Reports, Verdict
 from sluice.evidence.tasks import Scope
 from sluice.storage import Store
 
 _START_AFRESH_AFTER = timedelta(hours=6)  # In case a run cannot end, as when one of its files is damaged.
+# Hours that did not pass take turns, so that a lasting fault cannot crowd out new hours.
+_REPEATS_AN_HOUR = 6
 _RUN_NAME = re.compile(r"([0-9]{8}T[0-9]{6}Z)_([0-9]{8}T[0-9]{2})(_all)?")
 
 
@@ -59,6 +61,7 @@ class RunName(NamedTuple):
             self.all_folders,
             may_be_empty=True,
             history_ends=settings.start_time,
+            skips_plain_dates=True,
         )
         return Scope(selection, is_live=True, is_hourly=True, seals=settings.seals.enabled)
 
@@ -75,25 +78,45 @@ class Runs:
     def close(self, name: RunName) -> None:
         self.root.put(f"{layout.RUNS}{name}.closed", io.BytesIO())
 
-    def open(self, now: datetime) -> list[RunName]:
-        """The recent runs that have not ended, oldest first."""
+    def recent(self, now: datetime) -> dict[RunName, bool]:
+        """The runs that were started in the watched time, oldest first, each with whether it is open."""
         since = f"{layout.RUNS}{now - HOURS_WATCHED * HOUR:%Y%m%dT%H%M%SZ}"
         names = [
             key.removeprefix(layout.RUNS).rpartition(".")
             for key, _, _ in self.root.listing(layout.RUNS, after=since)
         ]
         closed = {name for name, _, state in names if state == "closed"}
-        return [run for name, _, _ in names if name not in closed and (run := RunName.parse(name))]
+        return {run: name not in closed for name, _, _ in names if (run := RunName.parse(name))}
 
     def to_work_on(
-        self, now: datetime, hours: list[datetime], verdicts: dict[datetime, Verdict], all_folders: bool
+        self,
+        now: datetime,
+        recent: dict[RunName, bool],
+        hours: list[datetime],
+        verdicts: dict[datetime, Verdict],
+        all_folders: bool,
     ) -> Iterator[RunName]:
-        """Starts a run for each hour that has not passed and has none open. Yields all open runs."""
-        latest = {run.hour: run for run in self.open(now)}
-        for hour in due_hours(hours, verdicts):
-            if hour not in latest or now - latest[hour].started > _START_AFRESH_AFTER:
-                if stuck := latest.pop(hour, None):
-                    self.close(stuck)
+        """Starts a run for each hour that is due one and has none open. Yields all open runs."""
+        under_way = {run.hour: run for run, is_open in recent.items() if is_open}
+        for hour, run in list(under_way.items()):
+            if now - run.started > _START_AFRESH_AFTER and (hour in hours or hour in verdicts):
+                self.close(under_way.pop(hour))
+        unsettled = [hour for hour in hours if hour not in verdicts or verdicts[hour].result == "pending"]
+        last_started = {run.hour: run.started for run in recent}
+        not_passed = sorted(
+            (hour for hour, verdict in verdicts.items() if verdict.result in ("failed", "inconclusive")),
+            key=lambda hour: last_started.get(hour, hour),
+        )
+        for hour in (*unsettled, *not_passed[:_REPEATS_AN_HOUR]):
+            if hour not in under_way:
                 self.start(run := RunName(now.replace(microsecond=0), hour, all_folders))
                 yield run
-        yield from latest.values()
+        yield from under_way.values()
+
+
+def watched_verdicts(
+    reports: Reports, hours: list[datetime], recent: Iterable[RunName]
+) -> dict[datetime, Verdict]:
+    """The results of these hours, and of any older hour that has failed and is still being run again."""
+    verdicts = reports.latest([*hours, *{run.hour for run in recent}])
+    return {hour: each for hour, each in verdicts.items() if hour in hours or each.result == "failed"}

@@ -15,6 +15,7 @@ from sluice.core.errors import SluiceError
 from sluice.engine.discovery import Selection, receipt_entries
 from sluice.engine.runner import Runner
 from sluice.engine.summary import Summary
+from sluice.evidence.hourly import Runs, watched_verdicts
 from sluice.evidence.reports import Reports, Verdict, closed_hours
 from sluice.sinks.quarantine import read_quarantine
 from sluice.storage import Store
@@ -50,13 +51,15 @@ class Status:
     since: datetime  # Later than was asked for, if there were too many receipts.
     recent: Summary
     quarantines: dict[str, QuarantineStatus]
-    hours: dict[datetime, Verdict | None]
+    hours: dict[datetime, Verdict | None]  # The last closed hours, and then any older one that has failed.
 
 
 def status(settings: Settings, runner: Runner, queue: Callable[[str], Queue], since: datetime) -> Status:
     whitelist = _or_problem(partial(Whitelist.read, runner.storage), settings.whitelist_url)
     hours = closed_hours(runner.clock.now(), settings.start_time)
-    verdicts = Reports(runner.job.root).latest(hours)
+    verdicts = watched_verdicts(
+        Reports(runner.job.root), hours, Runs(runner.job.root).recent(runner.clock.now())
+    )
     folders = [own + layout.QUARANTINE for own in ("", *(route.own_folder for route in settings.routes))]
     return Status(
         {
@@ -66,7 +69,7 @@ def status(settings: Settings, runner: Runner, queue: Callable[[str], Queue], si
         whitelist,
         *_recent(runner, since),
         {folder: held for folder in folders if (held := _held(runner.job.root, folder))},
-        {hour: verdicts.get(hour) for hour in hours},
+        dict.fromkeys(hours) | verdicts,
     )
 
 
