@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from sluice.cli.main import main
-from tests.support.objects import lines_in, write
+from tests.support.objects import forge, lines_in, write
 from tests.support.records import GARBAGE, HOUR, TEN_O_CLOCK, activities, activity
 from tests.support.workspace import Workspace, sluice
 
@@ -175,21 +175,25 @@ def result_of(*words):
 def check_one_round(original, folder, rng):
     folder.mkdir()
     work, is_sealed, is_harmless = Workspace(folder), rng.random() < 0.5, rng.random() < 0.3
-    work.whitelist, work.flags = original.whitelist, rng.choice([[], [], ["--deep"]])
+    work.whitelist, work.flags = original.whitelist, rng.choice([[], ["--from", "2020-01-01"], ["--deep"]])
     shutil.copytree(original.sources, work.sources, dirs_exist_ok=True)
     shutil.copytree(original.out if is_sealed else original.root / "unsealed", work.out)
     before, vandal = as_a_query_sees_it(work), Vandal(work, rng)
+    if is_sealed and not is_harmless and rng.random() < 0.3:  # Before sealing, only --deep could tell.
+        forge(work, vandal.pick())
     steps = rng.sample(ADDITIONS + REWRITES * (not is_sealed), rng.randint(is_harmless, 3))
     steps += [] if is_harmless else rng.sample(ON_LINES, rng.randrange(2))
     for step in steps:
         step(vandal)
-    prefixes = ["integrated/", "integrated/", "receipts/", "quarantine/", *(["seals/"] * is_sealed)]
+    prefixes = ["integrated/", "integrated/", "receipts/", "quarantine/", *(["seals/", "proof/"] * is_sealed)]
     for step in [] if is_harmless else rng.sample(ON_FILES, rng.randrange(3)):
         step(vandal, rng.choice(prefixes))
     has_changed, result = as_a_query_sees_it(work) != before, result_of(*work.words("verify", *work.flags))
     assert not (has_changed and result in ("verified", "pending"))
     assert not (is_harmless and (has_changed or result == "failed"))
     if is_sealed:
+        if rng.random() < 0.5:  # Sealing again must not make good what was changed.
+            result_of("seal", *work.words("write", "--key", original.root / "key"))
         checked = result_of("seal", "check", work.out, "--public-key", original.root / "key.pub")
         assert not (has_changed and checked == "verified")
         assert not (is_harmless and checked == "failed")

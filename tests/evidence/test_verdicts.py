@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.bucket import Bucket
 from tests.support.objects import alter, lines_in, write
-from tests.support.records import GARBAGE, activities, activity, folder_for, source_file
+from tests.support.records import GARBAGE, HOUR, TEN_O_CLOCK, activities, activity, folder_for, source_file
 from tests.support.workspace import sluice
 
 KI4G, SHIMZ = activities(5), activities(3, "shimz/production")
@@ -145,6 +145,62 @@ def test_only_a_deep_verify_sees_a_line_that_was_altered_along_with_its_digest(f
     )
     filtered.run("verify")
     assert filtered.json("verify", "--deep", expect=1)["wrong_receipts"] == 1
+
+
+@pytest.mark.parametrize("hidden_as", ["shimz/production", "other/production"])
+def test_a_deep_verify_sees_a_loss_that_the_receipt_calls_dropped_even_after_a_backfill(work, hidden_as):
+    work.allow("shimz/production")
+    work.add([*KI4G, *SHIMZ, activity("shimz/production", timestamp=TEN_O_CLOCK + HOUR)])
+    work.run("filter")
+    work.allow("ki4g/production", "shimz/production")
+    work.run("backfill", "--tenant", "ki4g")
+    work.run("verify", "--deep")
+    work.paths()[-1].unlink()
+
+    def hide(receipt):
+        del receipt["digests"]["shimz/production/2026-03-09T11"]
+        receipt["forwarded"]["shimz/production"] -= 1
+        receipt["dropped"] = {hidden_as: 1}
+
+    edit_receipt(work, hide)
+    assert work.json("verify", "--deep", expect=1)["wrong_receipts"] == 1
+
+
+@pytest.mark.parametrize(
+    "edit", [{"buffer_seconds": 10**18}, {"buffer_seconds": 60, "finished": "2099-01-01T00:00:00Z"}]
+)
+def test_no_receipt_can_keep_a_loss_pending_for_ever(filtered, edit):
+    filtered.paths()[0].unlink()
+    edit_receipt(filtered, lambda receipt: receipt.update({"finished": "2026-01-01T00:00:00Z"} | edit))
+    assert filtered.json("verify", expect=1)["missing"] == 5
+
+
+@pytest.mark.parametrize("name", ["_a.json.gz", ".a.json.gz", "a.json.bz2"])
+def test_lines_in_an_object_that_a_query_would_not_read_are_missing(filtered, name):
+    path = filtered.paths()[0]
+    path.with_name(name).write_bytes(path.read_bytes() if name.endswith("gz") else b"\n".join(lines_in(path)))
+    path.unlink()
+    assert filtered.json("verify", expect=1)["missing"] == 5
+
+
+@pytest.mark.parametrize(("number", "code"), [(b"1.0e0", 0), (b"0.99999999999999999999", 1)])
+def test_a_number_may_be_spelled_anew_but_not_changed(work, number, code):
+    work.add([activity(sequenceNo=1)])
+    work.run("filter")
+    alter(work.paths()[0], b'"sequenceNo":1', b'"sequenceNo":' + number)
+    work.run("verify", expect=code)
+
+
+def test_sealing_an_old_receipt_stores_the_schema_that_a_later_repair_needs(work):
+    work.add(KI4G)
+    flags = ["--proto", work.proto(OWN_PROTO % "")]
+    work.run("filter", *flags)
+    edit_receipt(work, as_format_1)
+    shutil.rmtree(work.out / "schemas")
+    sluice("seal", "key", work.root / "key")
+    sluice("seal", *work.words("write", "--key", work.root / "key", *flags))
+    work.paths()[0].unlink()
+    assert work.json("verify", "--deep", "--repair")["repaired"] == 5
 
 
 def test_a_deep_verify_without_the_source_is_inconclusive(filtered):

@@ -25,20 +25,16 @@ from sluice.evidence.verify import verify as run_verification
 from sluice.formats.protobuf.compiler import load_schema
 
 _ALWAYS_SHOWN = ("due", "delivered", "missing", "unprocessed", "duplicated", "misplaced")
-_WHAT_TO_DO = {
-    (
-        "missing",
-        "lost_quarantines",
-    ): "Run this again with --repair to write what is lost again, from its source.",
-    ("unprocessed_files",): "Run sluice filter for the files that have no finished receipt.",
-    ("altered", "misplaced", "damaged_objects"): (
-        "Keep a copy of each faulty object as evidence, delete it, and run this again with --repair."
+_WHAT_TO_DO = {  # By the names of the counts that call for it.
+    "missing lost_quarantines": "If its source still exists, --repair writes what is lost again.",
+    "unprocessed_files": "Run sluice filter for the files that have no finished receipt.",
+    "altered misplaced damaged_objects": (
+        "Keep a copy of each faulty object as evidence. Then restore its earlier version; or, if its sources "
+        "still exist, delete it and run this again with --repair."
     ),
-    (
-        "unaccounted",
-    ): "Delete the lines that no receipt accounts for, or if they are yours, give --allow-foreign.",
-    ("broken_seals",): "Restore the sealed objects or seals from their earlier versions; see docs/seals.md.",
-    ("nothing_to_check",): (
+    "unaccounted": "Delete the lines that no receipt accounts for; if they are yours, give --allow-foreign.",
+    "broken_seals": "Restore the sealed objects or seals from their earlier versions; see docs/seals.md.",
+    "nothing_to_check": (
         "There was nothing to check. --from and --to go by when a file arrived, not by its records."
     ),
 }
@@ -157,7 +153,7 @@ def _print(report: Report, setup: Setup, *, has_sealed: bool) -> None:
         say(f"  {setup.backfill_command(pair)}")
     counts = report.as_dict()
     for names, advice in _WHAT_TO_DO.items():
-        if any(map(counts.get, names)):
+        if any(map(counts.get, names.split())):
             say(advice)
     if has_sealed:
         say(f"Sealed {report.sealed:,} object(s).")

@@ -57,7 +57,8 @@ class Conclusion:
         self._settle_uncounted()
         self._note_files_read_twice()
         for pairs in in_batches(self._changes(), lambda each: len(each.added) + _PAIR_WEIGHT, MAX_OBJECTS):
-            yield from [SealTask(pairs)] if self._scope.seals else []
+            if self._scope.seals:  # Either way the loop must run, since it counts the objects.
+                yield SealTask(pairs)
         if self._scope.seals:
             new = (self._new_digests.get(each)[0] for each in self._new_digests.keys())  # noqa: SIM118
             yield from (SealTask(new_digests=each) for each in in_batches(new, lambda _: 1, _RECEIPTS_A_TASK))

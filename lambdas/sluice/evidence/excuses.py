@@ -8,6 +8,8 @@ from sluice.state.receipts import Receipt
 
 # A line may wait 1.5 buffer intervals, land under the error prefix after as long again, and then be healed.
 _BUFFERS_OF_GRACE = 4
+_MAX_BUFFER_SECONDS = 900  # Firehose allows no more, whatever a receipt says.
+_CLOCK_SLACK = timedelta(days=1)  # A receipt that is dated further ahead excuses nothing.
 
 Excuse = Literal["pending", "expired"]
 
@@ -19,8 +21,8 @@ def excuse_for(
     age = looked_at - (written_later or receipt.finished or receipt.source.arrived)
     grace = options.grace
     if grace is None:
-        grace = timedelta(seconds=_BUFFERS_OF_GRACE * receipt.buffer_seconds)
-    if receipt.buffer_seconds and not written_later and grace and age < grace:
+        grace = timedelta(seconds=_BUFFERS_OF_GRACE * min(receipt.buffer_seconds, _MAX_BUFFER_SECONDS))
+    if receipt.buffer_seconds and not written_later and -_CLOCK_SLACK < age < grace and grace:
         return "pending"
     days = options.retention.integrated_days
     return "expired" if days and age > timedelta(days) else None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,6 +25,16 @@ from sluice.state.receipts import OtherJob, Receipt
 
 NO_PAIR = "(no pair)"
 
+_FINISHED_WITHIN = timedelta(days=1)
+
+
+class _OwnLines(NamedTuple):
+    """A source's lines that name the folder's pair, but that no digest can prove."""
+
+    distinct: int
+    unsealed: int
+    duplicated: int
+
 
 @dataclass
 class FolderLines:
@@ -35,6 +46,7 @@ class FolderLines:
     result: FolderResult
     receipt_of: Callable[[str], Receipt | SluiceError | None]
     look_up: Callable[[str, str], Due | None]  # What a source outside the scope should have given a folder.
+    is_confirmed: Callable[[str], bool]  # Whether a source, converted again, agrees with its receipt.
     # The numbers of the objects that are sealed, and were found unchanged.
     intact_seals: set[int] = field(default_factory=set)
     archived_sources: set[str] = field(default_factory=set)  # They have archived lines. "" stands for any.
@@ -44,7 +56,11 @@ class FolderLines:
         self._pair = self._partition.pair if self._partition else NO_PAIR
 
     def judge(self, source_id: str, planned: Due | None, holders: Iterable[int]) -> bool:
-        """Whether all the source's lines are here and proven, and no other line claims this source."""
+        """Whether all the source's lines are here and proven, and no other line claims this source.
+
+        `planned` is None for a source that is outside the verification's range, but has lines in this folder.
+        Its lines are checked too, and are counted only if something is wrong with them.
+        """
         due = planned or self.look_up(source_id, self.folder.prefix)
         comparison = against_digests(self.found, source_id, due.digests) if due and due.digests else None
         if due and comparison and comparison.is_exact:
@@ -65,11 +81,11 @@ class FolderLines:
                 raise SluiceError(f"the receipt of source {source_id} was deleted just now; run this again")
             self._without_receipt(source_id)
         elif isinstance(receipt, SluiceError):
-            unsealed = self._count_own(source_id)[1]
+            unsealed = self._count_own(source_id).unsealed
             self._add(PairCounts(due=unsealed, unchecked=unsealed))
             self._report.note(str(receipt))
         elif not receipt.finished:
-            self._report.in_flight += self._count_own(source_id)[0]
+            self._count_unfinished(receipt, holders)
         elif due and due.digests is None:
             self._count_only(source_id, receipt, is_planned=bool(planned))
         else:
@@ -105,8 +121,18 @@ class FolderLines:
                 f"{key} holds {count:,} line(s) of the source {source_id}, which has no receipt"
             )
 
-    def _count_own(self, source_id: str) -> tuple[int, int, int]:
-        """Counts lines that cannot be proven: distinct ids, those in no sealed object, and duplicates."""
+    def _count_unfinished(self, receipt: Receipt, holders: Iterable[int]) -> None:
+        """An unfinished receipt excuses lines only for a while, or it could be forged to excuse any."""
+        count, folder = self._count_own(receipt.source.id).distinct, self.folder
+        if all(folder.listed_at - folder.objects[each].modified < _FINISHED_WITHIN for each in holders):
+            self._report.in_flight += count
+        else:
+            self._add(PairCounts(due=count, unchecked=count))
+            self._report.note(
+                f"{folder.prefix} holds lines of {receipt.source.url}, which was never finished"
+            )
+
+    def _count_own(self, source_id: str) -> _OwnLines:
         distinct = unsealed = duplicated = 0
         for position, copies in self.found.by_position(source_id):
             name = line_id(source_id, position)
@@ -116,7 +142,7 @@ class FolderLines:
                 distinct += 1
                 unsealed += any(each.object not in self.intact_seals for each in own)
                 duplicated += len(own) - 1
-        return distinct, unsealed, duplicated
+        return _OwnLines(distinct, unsealed, duplicated)
 
     def _count_only(self, source_id: str, receipt: Receipt, *, is_planned: bool) -> None:
         distinct, unsealed, duplicated = self._count_own(source_id)
@@ -136,8 +162,8 @@ class FolderLines:
 
     def _investigate(self, receipt: Receipt, due: Due, is_planned: bool, is_sealed: bool) -> bool:
         """Something is absent, altered or undue. Finds out what, from the source if it can be read."""
-        planned = due.digests or []
-        digests = self._with_later_digests(receipt, planned)
+        first_read = due.digests or []
+        digests = self._with_later_digests(receipt, first_read)
         due = replace(due, digests=digests)
         remaker, comparison = (
             Remaker(self.context, receipt, due.url),
@@ -159,7 +185,7 @@ class FolderLines:
             due=line_count(digests), delivered=comparison.intact, duplicated=comparison.duplicated
         )
         has_misplaced = self._count_other_copies(remaker, comparison, counts)
-        self._count_absent(receipt, due, comparison, counts, planned if is_planned else [])
+        self._count_absent(receipt, due, comparison, counts, first_read if is_planned else [])
         if comparison.unproven:
             self._count_unproven(receipt, comparison, counts)
         is_clean = not (

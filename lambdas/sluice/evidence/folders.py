@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import IO
 
 from sluice.core import layout
@@ -17,10 +17,11 @@ from sluice.evidence.objects import (
     by_source,
     download,
     downloads_at_once,
+    is_read_by_queries,
     sha256_of,
     source_in_name,
 )
-from sluice.evidence.remake import Remaker, WrongReceipt
+from sluice.evidence.remake import CannotRemake, Remaker, WrongReceipt
 from sluice.evidence.scratch import FoundLines
 from sluice.evidence.seals.chain import SealedObject
 from sluice.evidence.sources import lacking_digests, read_receipt
@@ -44,7 +45,7 @@ def check_folders(context: Context, task: FolderTask) -> FolderResult:
     downloads = _downloads(context, wanted)  # One stream for all, since many folders hold only one object.
     for folder in task.folders:
         found.clear()
-        lines = FolderLines(context, folder, found, result, others.receipt, others.due)
+        lines = FolderLines(context, folder, found, result, others.receipt, others.due, others.is_confirmed)
         _FolderCheck(context, lines).run(downloads)
     return result
 
@@ -77,6 +78,14 @@ class _OtherSources:
         partitions = (Partition.of(folder.prefix) for folder in task.folders)
         self._partitions = {each.name: each for each in partitions if each}
         self._due: dict[str, dict[str, Due]] = {}  # By source, and then by folder.
+        self.is_confirmed = cache(self._is_confirmed)
+
+    def _is_confirmed(self, source_id: str) -> bool:
+        if isinstance(receipt := self.receipt(source_id), Receipt):
+            with suppress(CannotRemake, WrongReceipt):
+                Remaker(self._context, receipt).confirm_receipt()
+                return True
+        return False
 
     def due(self, source_id: str, folder: str) -> Due | None:
         if source_id not in self._due:
@@ -155,6 +164,10 @@ class _FolderCheck:
                     self._lines.found.add(source_id, number, lines)
                 elif not source_id and not held.is_shared:
                     unaccounted += self._lines.foreign(lines, number)
+        if counts.keys() - {""} and not is_read_by_queries(held.key):
+            raise Unreadable(
+                "has a name that queries pass over or misread; give it one that ends in .json.gz"
+            )
         if unaccounted:
             self._report.note(f"{held.key} holds {unaccounted:,} line(s) without an _id of Sluice's")
         sources = tuple(sorted(counts.keys() - {""}))
@@ -188,4 +201,15 @@ class _FolderCheck:
         for entry, has_only_ids in self._unsealed:
             add(entry, is_gone=False, is_sound=has_only_ids)
         for entry in self._folder.gone:
-            add(entry, is_gone=True, is_sound=bool(entry.sources or not entry.records))
+            add(entry, is_gone=True, is_sound=self._sources_confirm(entry, passed))
+
+    def _sources_confirm(self, gone: SealedObject, passed: set[str]) -> bool:
+        """Whoever replaced a sealed object could have changed its receipts too, but not its sources."""
+        if gone.has_expired(self._context.options.retention.integrated_days, self._context.clock.now()):
+            return False  # It is recorded as expired, whatever became of its lines.
+        own = set(gone.sources) - self._folder.elsewhere
+        return (
+            bool(gone.sources or not gone.records)
+            and own <= passed
+            and all(map(self._lines.is_confirmed, own))
+        )

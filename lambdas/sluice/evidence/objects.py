@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from typing import IO, Any
 
 import msgspec
@@ -95,6 +96,12 @@ def by_source(lines: list[bytes]) -> dict[bytes, list[bytes]]:
     return groups
 
 
+def is_read_by_queries(key: str) -> bool:
+    """Athena passes over a name that starts with _ or a dot, and takes the compression from its ending."""
+    name = key.rpartition("/")[2]
+    return not name.startswith(("_", ".")) and name.endswith((".gz", ".json", ".jsonl"))
+
+
 def source_in_name(key: str) -> str:
     """The source that an object is named after, if Sluice wrote it directly. This is only a hint."""
     found = _OWN_NAME.search(key)
@@ -118,7 +125,9 @@ def without_spacing(line: bytes) -> bytes:
 def value_digest(line: bytes) -> bytes:
     """Equal for lines with equal values, however they are spelled. A key that is given twice stays twice."""
     try:
-        value = json.loads(line.decode(), object_pairs_hook=_sorted_pairs, parse_int=float)
+        value = json.loads(
+            line.decode(), object_pairs_hook=_sorted_pairs, parse_int=_number, parse_float=_number
+        )
     except (ValueError, RecursionError, ArithmeticError):
         value = line
     return hashlib.sha256(ascii(value).encode()).digest()
@@ -150,6 +159,12 @@ def _fields(line: bytes) -> dict[str, Any]:
         return msgspec.json.decode(line, type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return {}
+
+
+def _number(text: str) -> float | str:
+    """Numbers are compared as doubles, but a number that only rounds to a whole one is not equal to it."""
+    value = float(text)
+    return text if value.is_integer() and abs(value) < 2**53 and Decimal(text) != value else value
 
 
 def _sorted_pairs(pairs: list[tuple[str, Any]]) -> tuple[tuple[str, Any], ...]:

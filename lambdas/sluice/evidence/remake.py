@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from sluice.core.counts import Tally
 from sluice.core.digests import DigestCheck, Digester, Digests
 from sluice.core.errors import SluiceError
+from sluice.core.fingerprint import MIXED
 from sluice.core.layout import Partition
 from sluice.core.records import PlacedBatch
 from sluice.evidence.context import Context
@@ -47,7 +48,7 @@ class Remaker:
 
     def __init__(self, context: Context, receipt: Receipt, url: str | None = None) -> None:
         self._context, self.receipt, self._url = context, receipt, url
-        self.lines_without_digest = 0
+        self._counted: dict[str, Tally] = {}  # By schema: what the last conversion found.
 
     @cached_property
     def source(self) -> Source:
@@ -76,13 +77,33 @@ class Remaker:
         if not all(check.all_match() for check in checks.values()):
             raise self._mismatch()
 
+    def confirm_receipt(self) -> None:
+        """Raises unless the source gives the digests' lines, and has no record that the receipt leaves out.
+
+        Pairs without digests are only counted, since their lines are made from the source in any case.
+        """
+        receipt, lacking = self.receipt, self.receipt.pairs_without_digests
+        digests = {
+            key: each for key, each in receipt.digests.items() if Partition.named(key).pair not in lacking
+        }
+        for _ in self.lines(digests):
+            pass
+        counted = receipt.dropped | {pair: count for pair, count in receipt.forwarded.items() if count}
+        for schema, found in self._counted.items():
+            has_same_names = receipt.settings.pairs == self.schema(schema).fingerprint.pairs
+            comparable = found.forwarded | (
+                found.dropped if has_same_names and not receipt.dropped_unnamed else {}
+            )
+            if any(count > counted.get(pair, 0) for pair, count in comparable.items()):
+                raise self._mismatch()
+
     def digests(self, schema: str, pairs: Set[str]) -> Digests:
         """Makes the digests that a receipt of format 1 lacks."""
-        digester, made = Digester(schema), Tally()
+        digester = Digester(schema)
         for placed in self._convert(schema, pairs):
-            made.add(placed.tally)
             for folder, lines in placed.folders.items():
                 digester.add(folder, lines)
+        made = self._counted[schema]
         if any(made.forwarded.get(pair, 0) != self.receipt.forwarded.get(pair, 0) for pair in pairs):
             raise self._mismatch()
         return digester.take_changed()
@@ -104,7 +125,6 @@ class Remaker:
             for line in _in_order(placed):
                 check = checks.get(line.folder)
                 if not check or (number := check.number_of(line.position)) is None:
-                    self.lines_without_digest += 1
                     continue
                 digest = check.digests[number]
                 if digest.schema == schema and (digest.positions or line.position not in redriven):
@@ -120,8 +140,11 @@ class Remaker:
             read += end is None or position <= end
             return (end is None or position < end) and position not in quarantined
 
+        counted = self._counted[schema] = Tally()
         with reading_source():
-            yield from self._context.runner(self.schema(schema)).read(self.source, pairs, was_decoded)
+            for placed in self._context.runner(self.schema(schema)).read(self.source, pairs, was_decoded):
+                counted.add(placed.tally)
+                yield placed
         if read != self.receipt.read:
             raise WrongReceipt(self.receipt)
 
@@ -142,6 +165,8 @@ class Remaker:
     def _mismatch(self) -> SluiceError:
         if self._quarantined is None and self.receipt.written_later:
             return CannotRemake("its quarantine is gone, and a later schema may read those records")
+        if self.receipt.settings.pairs == MIXED:
+            return CannotRemake("it was read under more than one tenant or landscape field")
         return WrongReceipt(self.receipt)
 
 

@@ -23,6 +23,8 @@ from sluice.formats.protobuf.schema import Schema
 from sluice.state.receipts import OtherJob, Receipt
 from sluice.storage import Source
 
+_STORED_WITHIN = timedelta(minutes=15)  # A receipt that notes a time in one hour may be stored in the next.
+
 
 def check_sources(context: Context, scope: Scope, task: SourceTask) -> SourceResult:
     result, owes_a_sample = SourceResult(), task.is_first and context.options.deep_percent > 0
@@ -43,7 +45,9 @@ def check_sources(context: Context, scope: Scope, task: SourceTask) -> SourceRes
             else:
                 _count_unprocessed(context, candidate, receipt, result)
         elif scope.is_hourly and receipt and receipt.finished and (start := scope.selection.start):
-            pairs = {pair for pair in receipt.forwarded if receipt.last_write(pair).at >= start}
+            pairs = {
+                pair for pair in receipt.forwarded if receipt.last_write(pair).at >= start - _STORED_WITHIN
+            }
             result.report.files += bool(pairs)
             _SourceCheck(context, candidate, receipt, result).add_due(pairs)
     return result
@@ -137,14 +141,9 @@ class _SourceCheck:
         self._result.due.setdefault(partition.folder, []).append(due)
 
     def _check_deep(self) -> None:
-        """Pairs without digests are left out, since they are made from the source in any case."""
-        receipt, lacking = self._receipt, self._receipt.pairs_without_digests
-        digests = {
-            name: each for name, each in receipt.digests.items() if Partition.named(name).pair not in lacking
-        }
+        receipt = self._receipt
         try:
-            for _ in self._remaker.lines(digests):
-                pass
+            self._remaker.confirm_receipt()
         except WrongReceipt:
             self._dispute()
         except CannotRemake as why:
@@ -153,9 +152,6 @@ class _SourceCheck:
                 self._report.note(f"{receipt.source.url} was not converted again, because {why}")
         else:
             self._report.converted += 1
-            has_one_schema = not (receipt.written_later or receipt.earlier_settings)
-            if has_one_schema and self._remaker.lines_without_digest:
-                self._dispute()
 
     def _check_quarantine(self) -> None:
         receipt, days = self._receipt, self._context.options.retention.quarantine_days
