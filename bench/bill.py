@@ -122,7 +122,7 @@ def _described(sample: Sample, seconds: float) -> dict[str, str]:
 
 
 def _samples(bench: Workbench, workload: Workload) -> dict[Contender, Sample]:
-    pairs = workloads.pairs_of(workload.tenants)
+    pairs = workloads.pairs_of(max(bench.sized(workload.tenants), 20))
     files = workloads.gzipped(workloads.activities(bench.sized(workload.sample), pairs), workload.per_file)
     samples, records, each_hour = {}, {}, _least_hourly_run(bench, pairs[::2])
     for contender in CONTENDERS:

@@ -19,6 +19,7 @@ from infra.worker import MESSAGES_AT_ONCE
 from sluice.config import DESCRIPTORS_FILE, ROLE_VARIABLE, SETTINGS_VARIABLE, Role, Settings
 from sluice.config.sections import VerifySettings
 from sluice.core import layout
+from sluice.evidence.hourly import ProofItem
 
 Contender = Literal["plain", "firehose", "router"]
 CONTENDERS: tuple[Contender, ...] = get_args(Contender)
@@ -40,6 +41,12 @@ class Deployment:
         """Runs one warm function over all the events, one after another."""
         handler = "bench.baselines.to_firehose.handler" if contender == "plain" else HANDLER
         return self.bench.python(*self._arguments(handler, self.events), **self._variables(contender))
+
+    def begin_chains(self) -> None:
+        """Gives each listed pair its daily seal, so that the hour that is measured is an ordinary one."""
+        pairs = self.endpoint.objects[_WHITELIST].body.decode().replace(",", "/").split()
+        body = msgspec.json.encode(ProofItem(sluice_proof=1, pairs=tuple(pairs))).decode()
+        self._invoke("seal", [{"Records": [_message(body)]}])
 
     def hourly_run(self) -> Iterator[Usage]:
         """Verifies and seals the hour, but leaves out the rolling check. Yields what each step used."""
