@@ -7,7 +7,7 @@ from sluice.core import layout
 
 _OLD_VERSION_DAYS = 7  # S3 keeps an expired object as an old version.
 _OLD_RECEIPT_DAYS = 30  # Each lease and checkpoint leaves an old version that holds the whole whitelist.
-_WORK_DAYS = 7  # A run is remembered for three days.
+_WORK_DAYS = 7  # A run is remembered for six days.
 
 
 class Rule(NamedTuple):

@@ -174,7 +174,7 @@ def test_a_sealed_object_is_not_written_off_on_the_word_of_a_receipt(sealed, has
     forge(sealed, sealed.paths()[0])
     if not has_source:
         shutil.rmtree(sealed.sources)
-    assert "was sealed, and is missing" in sealed.seal(expect=1).stdout
+    assert re.search(r"was sealed, and is missing.*Sealed 0 object", sealed.seal(expect=1).stdout, re.DOTALL)
     sealed.check(expect=1)
 
 

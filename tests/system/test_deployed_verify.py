@@ -189,7 +189,7 @@ def test_a_failed_hour_keeps_its_alarm_until_it_is_repaired_however_old_it_is(li
     delete(live, *live.keys("integrated/"))
     next_run(live)
     for _ in range(3):
-        skip_ahead(live, 60)
+        skip_ahead(live, 100)
         assert live.run_verifier()["HoursFailed"] == 1
         live.settle()
     live.run("verify", "--repair")

@@ -46,7 +46,6 @@ class FolderLines:
     result: FolderResult
     receipt_of: Callable[[str], Receipt | SluiceError | None]
     look_up: Callable[[str, str], Due | None]  # What a source outside the scope should have given a folder.
-    is_confirmed: Callable[[str], bool]  # Whether a source, converted again, agrees with its receipt.
     # The numbers of the objects that are sealed, and were found unchanged.
     intact_seals: set[int] = field(default_factory=set)
     archived_sources: set[str] = field(default_factory=set)  # They have archived lines. "" stands for any.

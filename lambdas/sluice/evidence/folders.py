@@ -1,7 +1,7 @@
 """The main step of a verification: reading the objects of some folders, and judging what they hold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from typing import IO
@@ -45,8 +45,8 @@ def check_folders(context: Context, task: FolderTask) -> FolderResult:
     downloads = _downloads(context, wanted)  # One stream for all, since many folders hold only one object.
     for folder in task.folders:
         found.clear()
-        lines = FolderLines(context, folder, found, result, others.receipt, others.due, others.is_confirmed)
-        _FolderCheck(context, lines).run(downloads)
+        lines = FolderLines(context, folder, found, result, others.receipt, others.due)
+        _FolderCheck(context, lines, others.is_confirmed).run(downloads)
     return result
 
 
@@ -81,6 +81,7 @@ class _OtherSources:
         self.is_confirmed = cache(self._is_confirmed)
 
     def _is_confirmed(self, source_id: str) -> bool:
+        """Whether the source, converted again, agrees with its receipt."""
         if isinstance(receipt := self.receipt(source_id), Receipt):
             with suppress(CannotRemake, WrongReceipt):
                 Remaker(self._context, receipt).confirm_receipt()
@@ -114,7 +115,8 @@ class _OtherSources:
 class _FolderCheck:
     """One folder, or one part of a large folder. Objects go by their number in the folder's list."""
 
-    def __init__(self, context: Context, lines: FolderLines) -> None:
+    def __init__(self, context: Context, lines: FolderLines, is_confirmed: Callable[[str], bool]) -> None:
+        self._is_confirmed = is_confirmed
         self._context, self._lines, self._folder = context, lines, lines.folder
         self._report, self._pair = lines.result.report, layout.pair_of_folder(lines.folder.prefix)
         self._holders: defaultdict[str, set[int]] = defaultdict(set)  # By source.
@@ -134,6 +136,8 @@ class _FolderCheck:
             holders = self._holders[source_id]
             if self._lines.judge(source_id, due.get(source_id), holders) and holders:
                 passed.add(source_id)
+        # Whoever replaced a sealed object could have changed its receipts too, but not its sources.
+        passed -= {each for each in passed & self._sources_of_losses() if not self._is_confirmed(each)}
         self._add_outcomes(passed)
 
     def _read(self, numbers: Iterable[int], downloads: Iterator[_Download]) -> None:
@@ -201,15 +205,10 @@ class _FolderCheck:
         for entry, has_only_ids in self._unsealed:
             add(entry, is_gone=False, is_sound=has_only_ids)
         for entry in self._folder.gone:
-            add(entry, is_gone=True, is_sound=self._sources_confirm(entry, passed))
+            add(entry, is_gone=True, is_sound=bool(entry.sources or not entry.records))
 
-    def _sources_confirm(self, gone: SealedObject, passed: set[str]) -> bool:
-        """Whoever replaced a sealed object could have changed its receipts too, but not its sources."""
-        if gone.has_expired(self._context.options.retention.integrated_days, self._context.clock.now()):
-            return False  # It is recorded as expired, whatever became of its lines.
-        own = set(gone.sources) - self._folder.elsewhere
-        return (
-            bool(gone.sources or not gone.records)
-            and own <= passed
-            and all(map(self._lines.is_confirmed, own))
-        )
+    def _sources_of_losses(self) -> set[str]:
+        """The sources that this part speaks for, of sealed objects that have gone before their time."""
+        days, now = self._context.options.retention.integrated_days, self._context.clock.now()
+        lost = (each for each in self._folder.gone if not each.has_expired(days, now))
+        return {source_id for each in lost for source_id in each.sources} - self._folder.elsewhere

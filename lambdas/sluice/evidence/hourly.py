@@ -12,10 +12,11 @@ from msgspec import Struct
 from sluice.config import Settings
 from sluice.core import layout
 from sluice.engine.discovery import Selection
-from sluice.evidence.reports import HOUR, HOURS_WATCHED, Reports, Verdict
+from sluice.evidence.reports import HOUR, Reports, Verdict
 from sluice.evidence.tasks import Scope
 from sluice.storage import Store
 
+_REMEMBERED = timedelta(days=6)  # A run's files expire after seven.
 _START_AFRESH_AFTER = timedelta(hours=6)  # In case a run cannot end, as when one of its files is damaged.
 # Hours that did not pass take turns, so that a lasting fault cannot crowd out new hours.
 _REPEATS_AN_HOUR = 6
@@ -79,8 +80,8 @@ class Runs:
         self.root.put(f"{layout.RUNS}{name}.closed", io.BytesIO())
 
     def recent(self, now: datetime) -> dict[RunName, bool]:
-        """The runs that were started in the watched time, oldest first, each with whether it is open."""
-        since = f"{layout.RUNS}{now - HOURS_WATCHED * HOUR:%Y%m%dT%H%M%SZ}"
+        """The runs that were started lately, oldest first, each with whether it is open."""
+        since = f"{layout.RUNS}{now - _REMEMBERED:%Y%m%dT%H%M%SZ}"
         names = [
             key.removeprefix(layout.RUNS).rpartition(".")
             for key, _, _ in self.root.listing(layout.RUNS, after=since)
