@@ -145,7 +145,7 @@ def _samples(bench: Workbench, workload: Workload) -> dict[Contender, Sample]:
 
 def _work(deployment: Deployment, usage: Usage) -> Work:
     used = invocations(usage)
-    return Work(used.cpu, max(used.wall - used.cpu, 0), dict(deployment.endpoint.requests))
+    return Work(used.cpu, max(used.wall - used.cpu, 0), deployment.endpoint.requests.copy())
 
 
 def _streamed(deployment: Deployment, lines: list[bytes]) -> Streamed:

@@ -45,7 +45,7 @@ def hourly_run(deployment: Deployment, lines: int) -> HourlyRun:
     found, sealed = sum(each["delivered"] for each in reports), deployment.sealed_records()
     require(found == sealed == lines, f"the hourly run found {found:,} and sealed {sealed:,} of {lines:,}")
     cpu, longest = sum(each.cpu for each in steps), [each.longest for each in steps]
-    work = Work(cpu, max(sum(each.wall for each in steps) - cpu, 0), dict(endpoint.requests))
+    work = Work(cpu, max(sum(each.wall for each in steps) - cpu, 0), endpoint.requests.copy())
     return HourlyRun(work, endpoint.bytes_read, sum(longest), max(longest), max(e.peak_mb for e in steps))
 
 
