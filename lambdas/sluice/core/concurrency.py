@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -21,17 +22,14 @@ def map_concurrently(
     if concurrency <= 1:
         yield from map(function, items)
         return
-    pool = executor(concurrency)
     started: deque[Future[R]] = deque()
-    try:
+    with _shut_down_after(executor(concurrency)) as pool:
         for item in items:
             started.append(pool.submit(function, item))
             if len(started) >= 2 * concurrency:
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def read_ahead(items: Iterator[T], size_of: Callable[[T], int], size: int) -> Iterator[T]:
@@ -45,9 +43,26 @@ def read_ahead(items: Iterator[T], size_of: Callable[[T], int], size: int) -> It
                 break
         return group
 
-    with ThreadPoolExecutor(1) as thread:
+    with _shut_down_after(ThreadPoolExecutor(1)) as thread:
         group = take()
         while group:
             next_group = thread.submit(take)
             yield from group
             group = next_group.result()
+
+
+@contextmanager
+def _shut_down_after(pool: Executor) -> Iterator[Executor]:
+    """Waits for the calls under way, unless the generator that made them was abandoned.
+
+    The garbage collector may close such a generator in any thread, even one that holds the lock that
+    joining a thread needs, and then nothing could go on.
+    """
+    is_abandoned = False
+    try:
+        yield pool
+    except GeneratorExit:
+        is_abandoned = True
+        raise
+    finally:
+        pool.shutdown(wait=not is_abandoned, cancel_futures=True)
