@@ -34,15 +34,15 @@ bench: setup  ## Measure speed, memory and the bill beside the baselines. ARGS=-
 	$(BIN)/python -m bench $(ARGS)
 
 router-zip: setup  ## Build build/router.zip, to replace an s3-object-router function
-	$(BIN)/python -m infra.bundle build/router.zip
+	$(BIN)/python -m sluice_cdk.router_zip build/router.zip
 
 setup: .venv/.dev  ## Install everything, the CDK library included, into .venv
 
 LOCK := uv pip compile --quiet --generate-hashes --no-header --no-annotate
 lock:  ## Pin the dependencies anew (needs uv)
 	$(LOCK) --universal --python-version 3.11 --extra dev pyproject.toml -o requirements/dev.txt
-	$(LOCK) --python-version 3.13 --group lambda -c requirements/dev.txt -o requirements/lambda.txt
-	$(LOCK) --python-version 3.13 --group lambda-rego -c requirements/dev.txt -o requirements/lambda-rego.txt
+	$(LOCK) --python-version 3.13 --group lambda -c requirements/dev.txt -o infra/sluice_cdk/locks/lambda.txt
+	$(LOCK) --python-version 3.13 --group lambda-rego -c requirements/dev.txt -o infra/sluice_cdk/locks/lambda-rego.txt
 
 node_modules/.bin/cdk: package-lock.json
 	npm ci --no-audit --no-fund --no-update-notifier

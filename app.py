@@ -5,8 +5,8 @@ from pathlib import Path
 
 from aws_cdk import App
 
-from infra.stack import build_stack
 from sluice.core.errors import SluiceError
+from sluice_cdk import build_stack
 
 CONF = Path(__file__).parent / "conf"
 

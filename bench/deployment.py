@@ -14,12 +14,12 @@ from bench import workloads
 from bench.endpoint import Endpoint, serving
 from bench.measure import ROOT, Usage, python
 from bench.workbench import Workbench
-from infra.bundle import HANDLER
-from infra.worker import MESSAGES_AT_ONCE
 from sluice.config import DESCRIPTORS_FILE, ROLE_VARIABLE, SETTINGS_VARIABLE, Role, Settings
 from sluice.config.sections import VerifySettings
 from sluice.core import layout
 from sluice.evidence.hourly import ProofItem
+from sluice_cdk.bundle import HANDLER
+from sluice_cdk.worker import MESSAGES_AT_ONCE
 
 Contender = Literal["plain", "firehose", "router"]
 CONTENDERS: tuple[Contender, ...] = get_args(Contender)

@@ -9,7 +9,7 @@ from bench import workloads
 from bench.deployment import CONTENDERS, Contender, deployed, invocations
 from bench.measure import Usage, in_turn, require
 from bench.workbench import Figure, Workbench, ratio
-from infra.worker import MESSAGES_AT_ONCE
+from sluice_cdk.worker import MESSAGES_AT_ONCE
 
 LATENCY = 0.03
 _MAX_LINEAR_RATIO = 11.5  # For ten times the input, with room for the machine's noise.

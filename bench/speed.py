@@ -17,9 +17,9 @@ from bench.measure import Usage, in_turn, require
 from bench.outputs import agree, contents, filed, record_of
 from bench.prices import billed_bytes
 from bench.workbench import Figure, Workbench, at_least, ratio
-from infra.bundle import HANDLER, build_asset
 from sluice.config import DESCRIPTORS_FILE
 from sluice.core.concurrency import map_concurrently
+from sluice_cdk.bundle import HANDLER, build_asset
 
 
 def filter_(bench: Workbench) -> Iterator[Figure]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bench import workloads
 from bench.measure import Usage, python
-from infra.bundle import build_asset
+from sluice_cdk.bundle import build_asset
 
 
 class Figure(NamedTuple):

@@ -1,3 +1,3 @@
-"""The CDK stack. It imports the package; the package never imports it."""
+"""Where release 0.1.0 had the stack. It is now the package `sluice_cdk`, in this folder."""
 
 import sluice  # noqa: F401 (importing it makes this package's old names importable)

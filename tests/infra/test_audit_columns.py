@@ -5,10 +5,10 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from infra.audit_columns import AuditColumns
 from sluice.config import SchemaSettings
 from sluice.core.layout import PARTS
 from sluice.formats.protobuf.compiler import load_messages
+from sluice_cdk.audit_columns import AuditColumns
 from tests.support.athena import as_struct, assert_fits
 from tests.support.messages import Everything, fill, line_of
 

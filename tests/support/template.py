@@ -19,7 +19,7 @@ def synthesize(folder, toml=None, whitelist=None, env="dev"):
     from aws_cdk import App, Validations
     from cdk_nag import AwsSolutionsChecks
 
-    from infra.stack import build_stack
+    from sluice_cdk.stack import build_stack
 
     for name in ("conf", "proto"):
         shutil.copytree(ROOT / name, folder / name)

@@ -6,9 +6,9 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 
-from infra.bundle import build_asset
-from infra.native import IN_LAMBDA, needed_by
 from sluice.core.errors import SluiceError
+from sluice_cdk.bundle import build_asset
+from sluice_cdk.native import IN_LAMBDA, needed_by
 from tests.support.deployment import CENTRAL, Deployment
 from tests.support.records import EXAMPLE
 from tests.support.rules import SCHEMA, as_lines, write_rules

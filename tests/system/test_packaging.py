@@ -7,7 +7,7 @@ import subprocess
 import sys
 import zipfile
 
-from infra.bundle import build_asset
+from sluice_cdk.bundle import build_asset
 from tests.support.deployment import Deployment
 from tests.support.firehose import serving
 from tests.support.paths import ROOT
@@ -48,6 +48,7 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
         wheel.extractall(tmp_path / "site")
         assert {name.partition("/")[0].partition("-")[0] for name in wheel.namelist()} == {
             "sluice",
+            "sluice_cdk",
             "tenant_sluice",
         }
 

@@ -9,7 +9,7 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from infra.retention import Rule
+from sluice_cdk.retention import Rule
 
 
 class Bucket(Construct):

@@ -7,9 +7,9 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from infra.buckets import AuditBucket
-from infra.worker import QueueFunction
 from sluice.config import Settings
+from sluice_cdk.buckets import AuditBucket
+from sluice_cdk.worker import QueueFunction
 
 
 class Seals(Construct):

@@ -8,13 +8,6 @@ from typing import Any
 from aws_cdk import Annotations, Aws
 from aws_cdk import aws_iam as iam
 
-from infra.acknowledgements import acknowledge_families
-from infra.buckets import Bucket
-from infra.function import Function
-from infra.seals import Seals
-from infra.seed import WhitelistSeed
-from infra.stream import IntegratedStream
-from infra.worker import QueueFunction
 from sluice.config import RouteSettings, Settings, SettingsError
 from sluice.core import layout
 from sluice.core.layout import (
@@ -33,6 +26,13 @@ from sluice.core.layout import (
     TABLES,
     WORK,
 )
+from sluice_cdk.acknowledgements import acknowledge_families
+from sluice_cdk.buckets import Bucket
+from sluice_cdk.function import Function
+from sluice_cdk.seals import Seals
+from sluice_cdk.seed import WhitelistSeed
+from sluice_cdk.stream import IntegratedStream
+from sluice_cdk.worker import QueueFunction
 
 _OWN_ACCOUNT = "${aws:PrincipalAccount}"  # IAM fills it in, so one statement serves every producer.
 _MAX_POLICY_SIZE = 20_000  # Without spaces. S3 allows 20 KB, and the statement on TLS takes the rest.

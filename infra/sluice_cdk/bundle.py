@@ -1,6 +1,7 @@
 """The Lambda asset, built with pip alone, so that no Docker is needed."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,11 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 import sluice
-from infra.native import make_loadable
 from sluice.config import DESCRIPTORS_FILE, PRODUCERS_FILE, RULES_FOLDER
 from sluice.core.errors import SluiceError
 from sluice.ingest.rego.modules import rule_files
 from sluice.tenants.producers import UNRESTRICTED, ProducerPermissions
+from sluice_cdk.native import make_loadable
 
 PYTHON_VERSION = "3.13"
 HANDLER = "sluice.handlers.entry.handler"
@@ -25,8 +26,8 @@ FOR_LAMBDA = (
     *("--platform", "manylinux_2_34_aarch64"),  # The glibc of Amazon Linux 2023.
 )
 
-_ROOT = Path(__file__).parents[1]
-_CACHE = _ROOT / "build" / "libraries"
+_LOCKS = Path(__file__).with_name("locks")
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sluice", "libraries")
 # botocore's models of the other 400 services are most of its size.
 _SERVICES = {"firehose", "glue", "kms", "s3", "sqs"}
 _NOT_FOR_LAMBDA = shutil.ignore_patterns(
@@ -42,7 +43,7 @@ def build_asset(
     producer_permissions: ProducerPermissions = UNRESTRICTED,
 ) -> Path:
     """Builds the Lambda code in `folder`. With no `platform` flags for pip, it is built for this machine."""
-    lock = _ROOT / "requirements" / ("lambda-rego.txt" if rules else "lambda.txt")
+    lock = _LOCKS / ("lambda-rego.txt" if rules else "lambda.txt")
     shutil.copytree(_libraries(lock, platform), folder, dirs_exist_ok=True)
     shutil.copytree(Path(sluice.__file__).parent, folder / "sluice", ignore=_NOT_FOR_LAMBDA)
     (folder / DESCRIPTORS_FILE).write_bytes(descriptors)
@@ -88,7 +89,3 @@ def _install(lock: Path, target: Path, platform: Sequence[str]) -> None:
         shutil.rmtree(unused)
     for record in target.glob("*.dist-info/RECORD"):
         record.unlink()
-
-
-if __name__ == "__main__":
-    build_router_zip(Path(sys.argv[1]))

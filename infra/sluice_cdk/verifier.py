@@ -5,8 +5,8 @@ from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from infra.function import Function
 from sluice.config import Settings
+from sluice_cdk.function import Function
 
 _MINUTE = "30"  # By then the queue is empty, and Firehose's default buffer has had its four intervals.
 

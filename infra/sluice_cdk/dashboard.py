@@ -6,11 +6,11 @@ from aws_cdk import Duration
 from aws_cdk import aws_cloudwatch as cloudwatch
 from constructs import Construct
 
-from infra import metrics
-from infra.alarms import Alarms
-from infra.function import Function
-from infra.worker import QueueFunction
 from sluice.config import Settings
+from sluice_cdk import metrics
+from sluice_cdk.alarms import Alarms
+from sluice_cdk.function import Function
+from sluice_cdk.worker import QueueFunction
 
 _MAX_ALARMS = 100  # The most that one status widget can show.
 

@@ -12,9 +12,9 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk.region_info import RegionInfo
 from constructs import Construct
 
-from infra.buckets import Bucket
-from infra.retention import Rule
 from sluice.config import Settings
+from sluice_cdk.buckets import Bucket
+from sluice_cdk.retention import Rule
 
 
 class ExistingBucket(Bucket):

@@ -5,9 +5,9 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from infra.function import Function
 from sluice.aws.queues import dead_letter_queue
 from sluice.config import Role, Settings
+from sluice_cdk.function import Function
 
 _RETENTION = Duration.days(14)  # The longest that SQS allows.
 

@@ -4,9 +4,9 @@ from aws_cdk import Duration
 from aws_cdk import aws_sqs as sqs
 from aws_cdk.aws_cloudwatch import IMetric, MathExpression, Metric
 
-from infra.function import Function
-from infra.worker import QueueFunction
 from sluice.handlers.telemetry import NAMESPACE
+from sluice_cdk.function import Function
+from sluice_cdk.worker import QueueFunction
 
 _MIN_RECORDS_PER_HOUR = 100  # With fewer, the dropped share is not computed.
 

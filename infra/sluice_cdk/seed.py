@@ -4,10 +4,10 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import custom_resources
 from constructs import Construct
 
-from infra.buckets import Bucket
-from infra.function import log_group
 from sluice.config import Settings
 from sluice.tenants.whitelist import Whitelist
+from sluice_cdk.buckets import Bucket
+from sluice_cdk.function import log_group
 
 
 class WhitelistSeed(Construct):

@@ -6,11 +6,11 @@ from aws_cdk import aws_kinesisfirehose as firehose
 from aws_cdk import aws_kms as kms
 from constructs import Construct
 
-from infra.buckets import Bucket
-from infra.function import log_group
 from sluice.config import Settings
 from sluice.core import layout
 from sluice.formats.protobuf.schema import Schema
+from sluice_cdk.buckets import Bucket
+from sluice_cdk.function import log_group
 
 
 class IntegratedStream(Construct):

@@ -8,8 +8,8 @@ from aws_cdk import aws_logs as logs
 from constructs import Construct
 from msgspec.structs import replace
 
-from infra.bundle import HANDLER, PYTHON_VERSION
 from sluice.config import ROLE_VARIABLE, SETTINGS_VARIABLE, Role, Settings, SettingsError
+from sluice_cdk.bundle import HANDLER, PYTHON_VERSION
 
 _SCRATCH = Size.gibibytes(10)  # Room in /tmp for the largest source and its lines.
 _LONGEST_TIMEOUT = 900  # For work that cannot resume in the middle of a file.

@@ -5,11 +5,11 @@ from aws_cdk import aws_athena as athena
 from aws_cdk import aws_glue as glue
 from constructs import Construct
 
-from infra.audit_columns import AuditColumns
 from sluice.config import Settings
 from sluice.core import layout
 from sluice.formats.protobuf.messages import Messages
 from sluice.ingest.tables.definition import table_input
+from sluice_cdk.audit_columns import AuditColumns
 
 TABLE = "integrated"
 

@@ -11,10 +11,10 @@ from aws_cdk import aws_sns_subscriptions as subscriptions
 from aws_cdk.aws_cloudwatch import TreatMissingData
 from constructs import Construct
 
-from infra import metrics
-from infra.function import Function
-from infra.worker import QueueFunction
 from sluice.config import Settings
+from sluice_cdk import metrics
+from sluice_cdk.function import Function
+from sluice_cdk.worker import QueueFunction
 
 _HOUR = Duration.hours(1)
 _BACKFILL_AGE = Duration.days(1)  # Years of history are queued at once.
