@@ -13,14 +13,14 @@ from sluice.config import load_settings
 from sluice.core.clock import Clock
 from tests.support.firehose import FirehoseStandIn
 from tests.support.invocation import Invocation, Killed
-from tests.support.paths import ROOT
+from tests.support.paths import DATA
 from tests.support.records import Output, source_file
 from tests.support.workspace import sluice
 
 CENTRAL = "wap-audit-central-dev"
 ENVIRONMENT = "wap-audit-environment-dev"
 WHITELIST = "conf/wap-audit-tenant-whitelist-dev.csv"
-CONFIG = ROOT / "conf/dev.toml"
+CONFIG = DATA / "conf/dev.toml"
 
 
 @dataclass(eq=False)

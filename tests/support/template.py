@@ -5,7 +5,7 @@ import shutil
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from tests.support.paths import ROOT
+from tests.support.paths import DATA, ROOT
 
 _PSEUDO = {"AWS::Partition": "aws", "AWS::Region": "us-east-1", "AWS::AccountId": "123456789012"}
 _ARNS = {
@@ -21,8 +21,7 @@ def synthesize(folder, toml=None, whitelist=None, env="dev"):
 
     from sluice_cdk.stack import build_stack
 
-    for name in ("conf", "proto"):
-        shutil.copytree(ROOT / name, folder / name)
+    shutil.copytree(DATA / "conf", folder / "conf")
     config = folder / f"conf/{env}.toml"
     if toml is not None:
         config.write_text(toml)

@@ -16,7 +16,7 @@ EVERYTHING = DATA / "everything.toml"
 
 @pytest.fixture(scope="session")
 def synth(tmp_path_factory):
-    """Synthesizes conf/dev.toml, or other settings in its place. Each worker caches the templates."""
+    """Synthesizes tests/data/conf/dev.toml, or other settings in its place. Each worker caches them."""
     return cache(lambda *args, **options: synthesize(tmp_path_factory.mktemp("synth"), *args, **options))
 
 
@@ -51,7 +51,7 @@ def endpoint():
 
 @pytest.fixture
 def deployed(synth, moto):
-    """conf/dev.toml, running on moto."""
+    """tests/data/conf/dev.toml, running on moto."""
     return Deployment(synth())
 
 

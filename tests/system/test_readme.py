@@ -2,13 +2,13 @@
 
 import re
 
-from tests.support.paths import ROOT
+from tests.support.paths import DATA
 from tests.support.readme import readme_commands
 from tests.support.workspace import sluice
 
 
 def test_the_readmes_commands_for_a_deployed_environment_work(deployed, monkeypatch):
-    monkeypatch.chdir(ROOT)
+    monkeypatch.chdir(DATA)
     with deployed.running():
         printed = "".join(
             sluice(*command.split()[1:]).stdout for command in readme_commands("sluice .*--env")
