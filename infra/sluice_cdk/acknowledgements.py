@@ -2,25 +2,27 @@
 
 import re
 
-from aws_cdk import Acknowledgment, Stack, Validations
+from aws_cdk import Acknowledgment, Validations
 from constructs import IConstruct
 
 _REASONS = {
     "S1": "Access logs need a further bucket, and are best effort. Use CloudTrail data events instead.",
     "L1": "The asset's native wheels are locked for one version of Python, which AWS supports until 2029.",
 }
-_CDK_HANDLER = "BucketNotificationsHandler"
 
 
-def acknowledge(stack: Stack) -> None:
+def acknowledge(stack: IConstruct) -> None:
+    """Applies to everything below `stack`, which is Sluice's own construct, never a host's stack."""
     for rule, reason in _REASONS.items():
         _acknowledge(stack, rule, reason)
-    for handler in (child for child in stack.node.children if child.node.id.startswith(_CDK_HANDLER)):
-        _acknowledge(
-            handler,
-            "IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole]",
-            "The CDK's own function turns on an existing bucket's events. This policy lets it log.",
-        )
+
+
+def acknowledge_notifications_handler(handler: IConstruct) -> None:
+    _acknowledge(
+        handler,
+        "IAM4[Policy::arn:<AWS::Partition>:iam::aws:policy/service-role/AWSLambdaBasicExecutionRole]",
+        "The CDK's own function turns on an existing bucket's events. This policy lets it log.",
+    )
 
 
 def acknowledge_families(role: IConstruct, resources: list[str]) -> None:

@@ -2,12 +2,13 @@
 
 from urllib.parse import quote
 
+import jsii
 from aws_cdk import Aws, Duration, RemovalPolicy
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
-from constructs import Construct
+from constructs import Construct, IValidation
 
 from sluice_cdk.retention import Rule
 
@@ -48,7 +49,7 @@ class AuditBucket(Bucket):
         lock: s3.ObjectLockRetention | None = None,
     ) -> None:
         super().__init__(scope, id, name, Aws.PARTITION, Aws.ACCOUNT_ID)
-        self._notifications: list[object] = []
+        self.notifications: list[object] = []
         self.bucket = s3.Bucket(
             self,
             "Bucket",
@@ -64,6 +65,7 @@ class AuditBucket(Bucket):
             removal_policy=RemovalPolicy.RETAIN,
             lifecycle_rules=[s3.LifecycleRule(abort_incomplete_multipart_upload_after=Duration.days(7))],
         )
+        self.node.add_validation(_OnlyOwnNotifications(self))
 
     def govern(self, statements: list[iam.PolicyStatement], lifecycle: list[Rule]) -> None:
         for statement in statements:
@@ -88,7 +90,7 @@ class AuditBucket(Bucket):
                 },
             )
         )
-        self._notifications += [
+        self.notifications += [
             {
                 "Event": "s3:ObjectCreated:*",
                 "Queue": queue.queue_arn,
@@ -98,5 +100,21 @@ class AuditBucket(Bucket):
         ]
         resource = self.bucket.node.default_child
         assert isinstance(resource, s3.CfnBucket)
-        resource.add_property_override("NotificationConfiguration.QueueConfigurations", self._notifications)
+        resource.add_property_override("NotificationConfiguration.QueueConfigurations", self.notifications)
         resource.node.add_dependency(queue.node.find_child("Policy"))  # S3 checks that it may send.
+
+
+@jsii.implements(IValidation)
+class _OnlyOwnNotifications:
+    """The CDK's `add_event_notification` replaces all of a bucket's notifications, Sluice's too."""
+
+    def __init__(self, owner: AuditBucket) -> None:
+        self._owner = owner
+
+    def validate(self) -> list[str]:
+        if self._owner.notifications and self._owner.bucket.node.try_find_child("Notifications"):
+            return [
+                f"A further notification on {self._owner.name} would replace Sluice's own. "
+                "Make the bucket yourself, and name it under [buckets]"
+            ]
+        return []

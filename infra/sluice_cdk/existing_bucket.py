@@ -13,6 +13,7 @@ from aws_cdk.region_info import RegionInfo
 from constructs import Construct
 
 from sluice.config import Settings
+from sluice_cdk.acknowledgements import acknowledge_notifications_handler
 from sluice_cdk.buckets import Bucket
 from sluice_cdk.retention import Rule
 
@@ -24,13 +25,14 @@ class ExistingBucket(Bucket):
         # The ARNs go into a plain file, where CloudFormation cannot resolve the partition or the account.
         partition = RegionInfo.get(settings.region or "us-east-1").partition or "aws"
         super().__init__(scope, id, name, partition, settings.account or "*")
+        self._file_name = f"{settings.name('sluice')}.bucket-additions.json"
         self.bucket = s3.Bucket.from_bucket_name(self, "Bucket", name)
 
     def govern(self, statements: list[iam.PolicyStatement], lifecycle: list[Rule]) -> None:
         """Writes the policy and lifecycle to a file for the owner. Setting them would erase the owner's."""
         stage = Stage.of(self)
         assert stage
-        path = Path(stage.outdir, f"{Stack.of(self).stack_name}.bucket-additions.json")
+        path = Path(stage.outdir, self._file_name)
         additions = {
             "Version": "2012-10-17",  # The older version has no policy variables.
             "Statement": Stack.of(self).resolve([each.to_statement_json() for each in statements]),
@@ -45,7 +47,12 @@ class ExistingBucket(Bucket):
 
     def notify(self, queue: sqs.Queue, *prefixes: str) -> None:
         """Notifies through EventBridge, since S3 refuses a notification that overlaps an existing one."""
+        stack = Stack.of(self)
+        hosts_own = {child.node.id for child in stack.node.children}
         self.bucket.enable_event_bridge_notification()
+        for child in stack.node.children:  # The CDK has one function for all of a stack's notifications.
+            if child.node.id not in hosts_own:
+                acknowledge_notifications_handler(child)
         detail = {"bucket": {"name": [self.name]}, "object": {"key": [{"prefix": each} for each in prefixes]}}
         pattern = events.EventPattern(source=["aws.s3"], detail_type=["Object Created"], detail=detail)
         events.Rule(queue, "NewObjects", event_pattern=pattern, targets=[targets.SqsQueue(queue)])

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from sluice.config import ROLE_VARIABLE, SETTINGS_VARIABLE, Role, Settings, SettingsError
 from sluice_cdk.bundle import HANDLER, PYTHON_VERSION
 
+RUNTIME = lambda_.Runtime(f"python{PYTHON_VERSION}", lambda_.RuntimeFamily.PYTHON, supports_inline_code=True)
+
 _SCRATCH = Size.gibibytes(10)  # Room in /tmp for the largest source and its lines.
 _LONGEST_TIMEOUT = 900  # For work that cannot resume in the middle of a file.
 _MAX_SETTINGS_BYTES = 4000
@@ -29,7 +31,7 @@ class Function(Construct):
             self,
             "Function",
             function_name=self.name,
-            runtime=lambda_.Runtime(f"python{PYTHON_VERSION}", lambda_.RuntimeFamily.PYTHON),
+            runtime=RUNTIME,
             architecture=lambda_.Architecture.ARM_64,
             code=code,
             handler=HANDLER,

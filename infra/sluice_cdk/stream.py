@@ -12,6 +12,9 @@ from sluice.formats.protobuf.schema import Schema
 from sluice_cdk.buckets import Bucket
 from sluice_cdk.function import log_group
 
+# A mapping of Firehose's addresses for Redshift. DeliveryStream adds it, and synth warns if it is unused.
+_ADDRESSES = "@aws-cdk--aws-kinesisfirehose.CidrBlocks"
+
 
 class IntegratedStream(Construct):
     """The stream, its role and its logs. A jq query files each line by its tenant, landscape and time."""
@@ -55,7 +58,8 @@ class IntegratedStream(Construct):
             encryption_key=key,
             logging_config=firehose.EnableLogging(self.logs),
         )
-        encryption = firehose.StreamEncryption
+        encryption, stack = firehose.StreamEncryption, Stack.of(self)
+        host_has_addresses = stack.node.try_find_child(_ADDRESSES)
         self.stream = firehose.DeliveryStream(
             self,
             "Stream",
@@ -64,5 +68,5 @@ class IntegratedStream(Construct):
             role=self.role.without_policy_updates(),  # Else, given a key, the CDK adds an unused role.
             encryption=encryption.customer_managed_key(key) if key else encryption.aws_owned_key(),
         )
-        # DeliveryStream adds a mapping of Firehose's addresses for Redshift; synth warns that it is unused.
-        Stack.of(self).node.try_remove_child("@aws-cdk--aws-kinesisfirehose.CidrBlocks")
+        if not host_has_addresses:
+            stack.node.try_remove_child(_ADDRESSES)

@@ -113,9 +113,8 @@ def test_only_the_stream_may_write_to_the_error_prefix(template):
 def test_the_whitelist_is_seeded_once_and_only_if_absent(deployed):
     seed = deployed.template.one("Custom::AWS")
     assert not {"Update", "Delete"} & seed.keys()
-    call = json.loads(seed["Create"])
-    with pytest.raises(deployed.s3.exceptions.ClientError, match=call["ignoreErrorCodesMatching"]):
-        deployed.s3.put_object(**call["parameters"])
+    with pytest.raises(deployed.s3.exceptions.ClientError, match="PreconditionFailed"):
+        deployed.s3.put_object(**json.loads(seed["Create"])["parameters"])
 
 
 def test_the_asset_is_for_arm_and_holds_no_cli_or_compiler(template):

@@ -1,29 +1,46 @@
 """An environment's settings."""
 
-from sluice.config.files import load_settings, whitelist_file
+from sluice.config.files import checked, load_settings, whitelist_file
 from sluice.config.sections import (
+    AlarmSettings,
+    BucketSettings,
+    FirehoseSettings,
     Framing,
+    FunctionSettings,
     Parser,
+    ProducerSettings,
     Raw,
+    ReaderSettings,
     RetentionSettings,
     RouteSettings,
     SchemaSettings,
+    SealSettings,
     SettingsError,
     TimeUnit,
+    VerifySettings,
 )
 from sluice.config.settings import Role, Settings
 
 __all__ = [
+    "AlarmSettings",
+    "BucketSettings",
+    "FirehoseSettings",
     "Framing",
+    "FunctionSettings",
     "Parser",
+    "ProducerSettings",
     "Raw",
+    "ReaderSettings",
     "RetentionSettings",
     "Role",
     "RouteSettings",
     "SchemaSettings",
+    "SealSettings",
     "Settings",
     "SettingsError",
     "TimeUnit",
+    "VerifySettings",
+    "checked",
     "load_settings",
     "whitelist_file",
 ]

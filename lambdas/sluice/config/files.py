@@ -1,5 +1,6 @@
 """Reading the settings files in `conf/`."""
 
+import os
 import re
 import tomllib
 from datetime import UTC, date, datetime, time
@@ -47,6 +48,14 @@ def load_settings(path: Path, env: str | None = None) -> Settings:
     )
     routes = (replace(each, rules=each.rules and str(path.parent / each.rules)) for each in settings.routes)
     return replace(settings, schema=schema, routes=tuple(routes))
+
+
+def checked(settings: Settings) -> Settings:
+    """Holds settings that a program has built to the same rules as those of a file."""
+    try:
+        return msgspec.convert(msgspec.to_builtins(settings, enc_hook=os.fspath), Settings)
+    except (TypeError, msgspec.ValidationError) as error:
+        raise SettingsError(f"{_in_words(error)}; see docs/settings.md") from None
 
 
 def whitelist_file(settings: Settings, conf: Path) -> Path:

@@ -1,0 +1,143 @@
+"""The construct, and what it is made of. Its own roles' permissions are in grants.py."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aws_cdk import Annotations, Stack, Tags
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_sns as sns
+from constructs import Construct
+from msgspec.structs import replace
+
+from sluice.config import RULES_FOLDER, RouteSettings, Settings, SettingsError
+from sluice.core.layout import ERRORS, SOURCES
+from sluice_cdk.acknowledgements import acknowledge
+from sluice_cdk.alarms import Alarms
+from sluice_cdk.audit_table import AuditTable
+from sluice_cdk.buckets import AuditBucket, Bucket
+from sluice_cdk.bundle import build_asset
+from sluice_cdk.dashboard import Dashboard
+from sluice_cdk.existing_bucket import ExistingBucket
+from sluice_cdk.grants import Grants
+from sluice_cdk.inputs import Inputs, check_place
+from sluice_cdk.retention import lifecycle
+from sluice_cdk.seals import Seals
+from sluice_cdk.seed import WhitelistSeed
+from sluice_cdk.stream import IntegratedStream
+from sluice_cdk.verifier import Verifier
+from sluice_cdk.worker import QueueFunction
+
+
+class Sluice(Construct):
+    """One environment of Sluice, in any stack. docs/construct.md shows how to use it.
+
+    `settings` is the path of a settings file, or a `sluice.config.Settings`. `whitelist` is the CSV that
+    the first deploy uploads. For a settings file, the default is the CSV beside it.
+    """
+
+    settings: Settings
+    central_bucket: s3.IBucket
+    environment_bucket: s3.IBucket
+    functions: dict[str, lambda_.Function]  # filter, backfill, verify, check, seal, and route-NAME.
+    encryption_key: kms.IKey | None  # The `kms_key` of the settings.
+    signing_key: kms.IKey | None  # The key that signs seals.
+    alarm_topic: sns.ITopic
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        settings: Settings | Path | str | Inputs,
+        *,
+        whitelist: Path | str | None = None,
+    ) -> None:
+        super().__init__(scope, id)
+        inputs = settings if isinstance(settings, Inputs) else Inputs.load(settings, whitelist)
+        self.settings = settings = inputs.settings
+        self._descriptors = inputs.schema.descriptors
+        check_place(settings, Stack.of(self))
+        self._refuse_a_twin()
+
+        key = kms.Key.from_key_arn(self, "Key", settings.kms_key) if settings.kms_key else None
+        self.encryption_key = key
+        self._central = central = self._bucket("Central", settings.central_bucket, settings.buckets.central)
+        environment = self._bucket("Environment", settings.environment_bucket, settings.buckets.environment)
+        self.central_bucket, self.environment_bucket = central.bucket, environment.bucket
+        self._grants = grants = Grants(settings, central, environment)
+        central.govern(grants.bucket_policy(), lifecycle(settings))
+        if inputs.whitelist:
+            grants.to_seed(WhitelistSeed(self, "Whitelist", settings, environment, inputs.whitelist))
+        else:
+            warning = f"No whitelist was given. Files will wait until one is at {settings.whitelist_url}"
+            Annotations.of(self).add_warning_v2("sluice:noWhitelist", warning)
+
+        self._scratch = TemporaryDirectory()  # The CDK copies each asset out of it.
+        code = self._code()
+        live = QueueFunction(self, "Filter", settings, "filter", code)
+        central.notify(live.queue, SOURCES, ERRORS)  # Router mode heals an earlier stream's errors.
+        backfill = QueueFunction(self, "Backfill", settings, "backfill", code)
+        routes = [self._route(route, code) for route in settings.routes]
+        verifier = Verifier(self, "Verifier", settings, code)
+        checker = QueueFunction(self, "Checker", settings, "check", code)
+        seals = Seals(self, "Seals", settings, code, key) if settings.seals.enabled else None
+        proof = [checker, *([seals.sealer] if seals else [])]
+        self._scratch.cleanup()
+        others = (backfill, verifier, *proof, *routes)
+        self.functions = {"filter": live.function} | {each.purpose: each.function for each in others}
+        self.signing_key = seals.keys[-1] if seals else None
+
+        alarms, stream = Alarms(self, "Alarms", settings), None
+        self.alarm_topic = alarms.topic
+        alarms.on_verifier(verifier, proof)
+        alarms.on_workers(live, backfill, routes)
+        if settings.mode == "firehose":
+            stream = IntegratedStream(self, "Integrated", settings, inputs.schema, central, key)
+            live.function.node.add_dependency(stream)
+            grants.to_stream(stream)
+            alarms.on_stream()
+        grants.to_filter(live, stream)
+        grants.to_backfill(backfill)
+        grants.to_verifier(verifier, proof)
+        grants.to_checker(checker, seals)
+        if seals:
+            grants.to_sealer(seals)
+        Dashboard(self, "Dashboard", settings, alarms, [live, backfill, *routes, *proof], verifier)
+        AuditTable(self, "Audit", settings, inputs.schema)
+
+        for name, value in (settings.tags or {}).items():
+            Tags.of(self).add(name, value)
+        acknowledge(self)
+
+    def _refuse_a_twin(self) -> None:
+        """Two instances with the same names, or the same central bucket, cannot be in one place."""
+        for other in Stack.of(self).node.find_all():
+            if isinstance(other, Sluice) and other is not self:
+                ours, theirs = ({each.settings.database, each.settings.central_url} for each in (self, other))
+                if ours & theirs:
+                    raise SettingsError(
+                        f"{self.node.path} and {other.node.path} would share resources; "
+                        "give each its own `name_prefix` or environment, and its own central bucket"
+                    )
+
+    def _bucket(self, id: str, name: str, existing: str | None) -> Bucket:
+        if existing:
+            return ExistingBucket(self, id, name, self.settings)
+        return AuditBucket(self, id, name, self.encryption_key)
+
+    def _code(self, rules: str | None = None) -> lambda_.Code:
+        """Builds a Lambda asset. The Rego engine is included only if there are `rules`."""
+        folder = Path(self._scratch.name, str(len(self.node.children)))
+        rules_folder, permissions = Path(rules) if rules else None, self.settings.producer_permissions
+        build_asset(folder, self._descriptors, rules=rules_folder, producer_permissions=permissions)
+        return lambda_.Code.from_asset(str(folder))
+
+    def _route(self, route: RouteSettings, code: lambda_.Code) -> QueueFunction:
+        settings = self.settings
+        route_settings = settings.for_route(replace(route, rules=route.rules and RULES_FOLDER))
+        route_code = self._code(route.rules) if route.rules else code
+        worker = QueueFunction(self, f"Route-{route.name}", route_settings, "route", route_code)
+        self._grants.to_route(worker, route)
+        self._central.notify(worker.queue, settings.source_url(route).removeprefix(settings.central_url))
+        return worker

@@ -1,0 +1,54 @@
+"""Reading and checking what a deployment is made from, so that a mistake fails at synth."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from aws_cdk import Stack, Token
+from msgspec.structs import replace
+
+from sluice import aws
+from sluice.config import Settings, SettingsError, checked, load_settings, whitelist_file
+from sluice.formats.protobuf.compiler import load_schema
+from sluice.formats.protobuf.schema import Schema
+from sluice.storage import Storage
+from sluice.tenants.whitelist import Whitelist
+from sluice_cdk.routes import check_routes
+
+
+class Inputs(NamedTuple):
+    """Checked settings, their compiled schema, and the first whitelist if there is one."""
+
+    settings: Settings
+    schema: Schema
+    whitelist: Whitelist | None
+
+    @classmethod
+    def load(cls, source: Settings | Path | str, whitelist: Path | str | None = None) -> "Inputs":
+        if isinstance(source, Settings):
+            if Token.is_unresolved(repr(source)):
+                raise SettingsError(
+                    "a setting refers to another construct, but settings must be known at synth; "
+                    "give the name or ARN as text, or use grant_write or grant_read for a role"
+                )
+            settings = checked(source)
+        else:
+            settings = load_settings(Path(source))
+            whitelist = whitelist or whitelist_file(settings, Path(source).parent)
+        schema = load_schema(settings.schema)
+        check_routes(settings, schema)
+        pairs = Whitelist.read(Storage(aws.s3), str(whitelist)) if whitelist else None
+        return cls(replace(settings, schema=schema.settings), schema, pairs)
+
+
+def check_place(settings: Settings, stack: Stack) -> None:
+    """Refuses a stack that would deploy somewhere other than the settings say."""
+    for name, wanted, given in (
+        ("account", settings.account, stack.account),
+        ("region", settings.region, stack.region),
+    ):
+        if wanted and wanted != given:
+            its_own = f"no {name} of its own" if Token.is_unresolved(given) else f"the {name} {given}"
+            raise SettingsError(
+                f"the settings name the {name} {wanted}, but the stack {stack.node.path} has {its_own}; "
+                "give the stack the same `env`"
+            )
