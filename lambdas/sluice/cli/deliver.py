@@ -27,16 +27,19 @@ from sluice.engine.summary import Summary
 @click.argument("folder", metavar="DIR")
 @click.option("--files", type=click.IntRange(min=1), default=6, show_default=True)
 @click.option("--records", type=click.IntRange(min=1), default=1000, show_default=True, help="In each file.")
-def sample(folder: str, files: int, records: int) -> None:
-    """Write sample producer files and a whitelist.
+@options.settings
+@options.schema
+def sample(folder: str, files: int, records: int, **flags: Any) -> None:
+    """Write sample producer files and a whitelist, for the example schema or for yours.
 
     \b
-    Example:
+    Examples:
       sluice sample demo
+      sluice sample demo --env dev
     """
-    setup = Setup.of()
-    store = setup.storage.folder(folder)
-    write_sample(store, setup.schema, files, records)
+    setup = Setup.of(**flags)
+    store, is_example = setup.storage.folder(folder), not (setup.schema_flags or setup.config_path)
+    write_sample(store, setup.schema, files, records, is_example=is_example)
     say(f"Wrote {files * records:,} records to {store.url(layout.SOURCES)}, and {store.url(WHITELIST_NAME)}")
 
 

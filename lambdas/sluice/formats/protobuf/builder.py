@@ -1,0 +1,72 @@
+"""Making records of the user's schema, as a producer would: for probes, samples and tests."""
+
+import base64
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from functools import reduce
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.descriptor import FieldDescriptor
+
+from sluice.config import Framing
+from sluice.core.errors import SluiceError
+from sluice.core.times import NANOS_PER, rfc3339
+from sluice.formats.protobuf.fields import INTEGERS, FieldPath
+from sluice.formats.protobuf.schema import Schema
+from sluice.tenants.names import landscape_of, tenant_of
+
+
+def build_record(schema: Schema, pair: str, time: datetime, fields: Mapping[str, Any]) -> Any:
+    """A message with this pair and time. `fields` gives its other fields, in protobuf's JSON form."""
+    message = schema.message_class()
+    json_format.ParseDict(dict(fields), message, descriptor_pool=message.DESCRIPTOR.file.pool)
+    if schema.time:
+        with suppress(ValueError):  # A field that is too narrow for the time leaves it to the file's arrival.
+            _set_time(schema, schema.time, message, int(time.timestamp()))
+    try:
+        for path, name in ((schema.tenant, tenant_of(pair)), (schema.landscape, landscape_of(pair))):
+            setattr(_holder(message, path), path.leaf.name, _as_value(name, path.leaf))
+    except ValueError:
+        raise SluiceError(f"no record of this schema can name {pair}") from None
+    return message
+
+
+def framed(record: Any, framing: Framing) -> bytes:
+    """A message, or its bytes, as it stands in a producer's file before that is gzipped."""
+    # Partial, since required fields of proto2 may be unset.
+    data: bytes = record if isinstance(record, bytes) else record.SerializePartialToString(deterministic=True)
+    match framing:
+        case "varint":
+            return _varint(len(data)) + data
+        case "fixed32":
+            return len(data).to_bytes(4) + data
+        case "base64":
+            return base64.b64encode(data) + b"\n"
+
+
+def _set_time(schema: Schema, path: FieldPath, message: Any, seconds: int) -> None:
+    holder, field = _holder(message, path), path.leaf
+    if field.message_type:
+        getattr(holder, field.name).seconds = seconds
+    elif field.cpp_type in INTEGERS:
+        holder.ClearField(field.name)
+        setattr(holder, field.name, seconds * 10**9 // NANOS_PER[schema.settings.time_unit or "s"])
+    else:
+        setattr(holder, field.name, rfc3339(seconds))
+
+
+def _holder(message: Any, path: FieldPath) -> Any:
+    return reduce(getattr, path.names[:-1], message)
+
+
+def _as_value(name: str, field: FieldDescriptor) -> str | int:
+    if field.enum_type:
+        numbers = {value.name.lower(): value.number for value in field.enum_type.values}
+        return numbers[name.lower()] if name.lower() in numbers else int(name)
+    return int(name) if field.cpp_type in INTEGERS else name
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
