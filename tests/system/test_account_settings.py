@@ -1,6 +1,6 @@
 """The settings that fit the stack into an AWS account: producers, readers, keys, retention and buckets.
 
-Policies are evaluated by tests/support/template.py, which models IAM's rules.
+Policies are evaluated by sluice/testing/iam.py, which models IAM's rules.
 """
 
 import json
@@ -10,9 +10,9 @@ import boto3
 import pytest
 
 from sluice.config import SettingsError
+from sluice.testing.iam import permits
 from tests.support.deployment import CENTRAL, Deployment
 from tests.support.records import activities, ids_of
-from tests.support.template import permits
 
 PRODUCER = "arn:aws:iam::111122223333:role/audit"
 READER = "arn:aws:iam::777788889999:role/ki4g"

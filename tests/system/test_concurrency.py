@@ -4,7 +4,7 @@ import threading
 from contextlib import suppress
 from itertools import groupby
 
-from tests.support.invocation import Invocation
+from sluice.testing.invocation import Invocation
 from tests.support.records import activities, activity, framed, ids_of
 
 TIMEOUT = 20  # Seconds. Only a test that fails waits this long.

@@ -16,8 +16,8 @@ from botocore.exceptions import ReadTimeoutError
 
 from sluice.evidence import planning
 from sluice.tenants.whitelist import WhitelistError
+from sluice.testing.invocation import Killed
 from tests.support.deployment import Deployment
-from tests.support.invocation import Killed
 from tests.support.records import (
     GARBAGE,
     HOUR,

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from sluice.testing.firehose import error_document
 from tests.support.deployment import CENTRAL
-from tests.support.firehose import error_document
 from tests.support.records import HOUR, TEN_O_CLOCK, activities, activity, folder_for, ids_of, zipped
 
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from sluice.testing.iam import listed
 from tests.support.deployment import Deployment
 from tests.support.paths import ROOT
 from tests.support.records import GARBAGE, activities, activity
-from tests.support.template import listed
 
 # From each service's page of CloudWatch metrics, with the dimension that they are published under.
 DOCUMENTED = {
@@ -73,7 +73,7 @@ def test_every_metric_that_is_read_is_emitted_or_documented(exercised):
 
 
 def test_the_roles_allow_each_call_and_grant_no_unused_action(exercised):
-    """tests/support/invocation.py checks that each call is allowed, so only unused grants are left."""
+    """sluice.testing checks that each call is allowed, so only unused grants are left."""
     deployed, _ = exercised
     roles = {call.invocation.function["Role"] for call in deployed.calls}
     assert len(roles) == 6

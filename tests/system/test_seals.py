@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 from botocore.exceptions import ClientError
 
+from sluice.testing.iam import permits
 from tests.support.deployment import CENTRAL, Deployment
 from tests.support.hourly import delete
 from tests.support.records import activities
-from tests.support.template import permits
 from tests.support.workspace import sluice
 
 LOCKED = "wap-audit-seals-dev"

@@ -12,10 +12,10 @@ from sluice.config import load_settings
 from sluice.core.errors import SluiceError
 from sluice.core.layout import Partition
 from sluice.formats.protobuf.compiler import load_schema
+from sluice.testing.firehose import run_jq
+from sluice.testing.iam import permits
 from tests.support.deployment import CENTRAL, ENVIRONMENT, WHITELIST
-from tests.support.firehose import run_jq
 from tests.support.release import recorded
-from tests.support.template import permits
 
 DELIVERY = "integrated quarantine receipts schemas"
 STREAM = "AWS::KinesisFirehose::DeliveryStream"
@@ -111,10 +111,17 @@ def test_only_the_stream_may_write_to_the_error_prefix(template):
 
 
 def test_the_whitelist_is_seeded_once_and_only_if_absent(deployed):
-    seed = deployed.template.one("Custom::AWS")
-    assert not {"Update", "Delete"} & seed.keys()
-    with pytest.raises(deployed.s3.exceptions.ClientError, match="PreconditionFailed"):
-        deployed.s3.put_object(**json.loads(seed["Create"])["parameters"])
+    def in_force():
+        return deployed.run("whitelist", "show").stdout
+
+    assert in_force() == "ki4g,production\nshimz,production\n"
+    deployed.allow("uploaded/production")
+    deployed.run_seed("Create")
+    assert in_force() == "uploaded,production\n"
+    deployed.s3.delete_object(Bucket=ENVIRONMENT, Key=WHITELIST)
+    for request_type in ("Update", "Delete"):
+        deployed.run_seed(request_type)
+    assert "Contents" not in deployed.s3.list_objects_v2(Bucket=ENVIRONMENT)
 
 
 def test_the_asset_is_for_arm_and_holds_no_cli_or_compiler(template):
@@ -122,7 +129,7 @@ def test_the_asset_is_for_arm_and_holds_no_cli_or_compiler(template):
     asset = template.asset(function)
     assert (function["Architectures"], function["Runtime"]) == (["arm64"], "python3.13")
     assert {path.read_bytes()[18] for path in asset.rglob("*.so")} == {183}  # ELF's number for AArch64.
-    assert not {"cli", "compiler.py", "grpc_tools", "aws_cdk", "click"} & {
+    assert not {"cli", "fixtures.py", "sluice_cdk", "compiler.py", "grpc_tools", "aws_cdk", "click"} & {
         path.name for path in asset.rglob("*")
     }
 

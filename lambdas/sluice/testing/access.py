@@ -1,0 +1,89 @@
+"""What each AWS request needs of IAM, and holding a caller to its policy."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import boto3
+from botocore import xform_name
+from botocore.exceptions import ClientError
+
+from sluice.testing.iam import Statement, permits
+from sluice.testing.template import Place
+
+_ACTIONS = {
+    "head_object": "GetObject",
+    "list_objects_v2": "ListBucket",
+    "list_object_versions": "ListBucketVersions",
+    "send_message_batch": "SendMessage",
+    **dict.fromkeys(
+        ("upload_fileobj", "create_multipart_upload", "upload_part", "complete_multipart_upload"), "PutObject"
+    ),
+}
+
+
+class Permission(NamedTuple):
+    action: str
+    resource: str
+    context: dict[str, str]
+
+
+@dataclass
+class Caller:
+    """Someone with a policy. `used` and `denied` gather the permissions that its requests needed."""
+
+    statements: list[Statement]
+    place: Place
+    keys_by_alias: Mapping[str, str]
+    principal: str | None = None  # Given where the statements are a bucket's.
+    used: list[Permission] = field(default_factory=list)
+    denied: list[Permission] = field(default_factory=list)
+
+    def check(self, service: str, operation: str, arguments: Mapping[str, Any]) -> bool:
+        """Whether the request is allowed."""
+        needed = [self.permission(service, operation, arguments)]
+        if key := (arguments.get("ExtraArgs") or arguments).get("SSEKMSKeyId"):
+            needed.append(Permission("kms:GenerateDataKey", key, {}))
+        self.used += needed
+        self.denied += (denied := [each for each in needed if not self._may(each)])
+        return not denied
+
+    def permission(self, service: str, operation: str, arguments: Mapping[str, Any]) -> Permission:
+        action = f"{service}:{_ACTIONS.get(operation) or operation.title().replace('_', '')}"
+        context = {}
+        if service == "kms":
+            return Permission(action, self.keys_by_alias[arguments["KeyId"]], {})
+        if service == "s3" and "Key" in arguments:
+            action += "Version" * ("VersionId" in arguments)
+            name = f"{arguments['Bucket']}/{arguments['Key']}"
+        elif service == "s3":
+            name, context = arguments["Bucket"], {"s3:prefix": arguments.get("Prefix", "")}
+        elif service == "glue":
+            name = f"database/{arguments.get('DatabaseName') or arguments['DatabaseInput']['Name']}"
+        elif service == "firehose":
+            name = f"deliverystream/{arguments['DeliveryStreamName']}"
+        else:
+            name = arguments.get("QueueName") or arguments["QueueUrl"].rpartition("/")[2]
+        return Permission(action, self.place.arn(service, name), context)
+
+    @contextmanager
+    def acting(self) -> Iterator["Caller"]:
+        """Holds each boto3 client that is made meanwhile to this caller's policy."""
+
+        def before(params: dict[str, Any], model: Any, context: dict[str, Any], **_: object) -> None:
+            if not self.check(model.service_model.service_name, xform_name(model.name), params):
+                raise ClientError({"Error": {"Code": "AccessDenied", "Message": "Denied"}}, model.name)
+
+        assert boto3.DEFAULT_SESSION
+        events, hooks = boto3.DEFAULT_SESSION.events, {"before-parameter-build": before}
+        for event, hook in hooks.items():
+            events.register(event, hook)
+        try:
+            yield self
+        finally:
+            for event, hook in hooks.items():
+                events.unregister(event, hook)
+
+    def _may(self, permission: Permission) -> bool:
+        return permits(self.statements, *permission, self.principal)

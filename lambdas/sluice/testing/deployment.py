@@ -1,0 +1,167 @@
+"""A deployed Sluice, as a test sees it: upload records, let it work, and read what each tenant got."""
+
+import gzip
+import json
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from click.testing import CliRunner, Result
+
+from sluice.cli.main import main
+from sluice.config import DESCRIPTORS_FILE, SETTINGS_VARIABLE, SchemaSettings
+from sluice.core import layout
+from sluice.core.clock import Clock
+from sluice.formats.protobuf.builder import build_record, framed
+from sluice.formats.protobuf.schema import Schema
+from sluice.testing.firehose import FirehoseStandIn
+from sluice.testing.invocation import Call, Invocation
+from sluice.testing.poller import Poller
+from sluice.testing.resources import Resources
+from sluice.testing.template import Template
+
+Line = dict[str, Any]
+
+
+class Deployment(Resources):
+    """A template's buckets, queues, stream and functions, running on moto under a clock that tests move.
+
+    `calls` logs the functions' AWS calls. Set `intercept(call, proceed)` to watch, delay or fail them.
+    """
+
+    def __init__(self, template: Template, endpoint: str | None = None) -> None:
+        super().__init__(template, endpoint)
+        settings, self._now = self.settings, float(int(time.time()))
+        self.central, self.clock = settings.central_bucket, Clock(lambda: self._now, self._sleep)
+        self.calls: list[Call] = []
+        self.intercept: Callable[[Call, Callable[[], Any]], Any] = lambda call, proceed: proceed()
+        self.overrides: dict[str, object] = {}  # Settings to change in the functions, without another synth.
+        streams = template.all("AWS::KinesisFirehose::DeliveryStream", DeliveryStreamName=settings.stream)
+        self.firehose = FirehoseStandIn(streams[0], self.s3, self.clock) if streams else None
+        by_queue = {name: Poller(self, name) for name in settings.queues}
+        self.pollers = list(by_queue.values())
+        self.live, self.backfill = (by_queue[settings.queue_name(role)] for role in ("filter", "backfill"))
+        self.checker, self.sealer = (
+            by_queue[settings.queue_name("check")],
+            by_queue.get(settings.name("seal")),
+        )
+        self.routes = [by_queue[settings.for_route(route).queue_name("route")] for route in settings.routes]
+        for poller in self.pollers:
+            poller.discard()  # The test events that S3 sends to a new queue.
+
+    @cached_property
+    def schema(self) -> Schema:
+        """The schema as the deployed functions have it."""
+        given = json.loads(self.live.function["Environment"]["Variables"][SETTINGS_VARIABLE])
+        descriptors = (self.template.asset(self.live.function) / DESCRIPTORS_FILE).read_bytes()
+        return Schema(descriptors, SchemaSettings.of(given.get("schema", {})))
+
+    def record(self, pair: str, time: datetime | None = None, /, **fields: Any) -> Any:
+        """A message for "tenant/landscape", at `time` or now. `fields` are in protobuf's JSON form."""
+        return build_record(self.schema, pair, time or self.clock.now(), fields)
+
+    def upload(self, content: bytes | Iterable[Any], name: str | None = None) -> Any:
+        """Uploads a producer's file to protobuf/: its very bytes, or one made of messages or their bytes."""
+        return self.s3.put_object(Bucket=self.central, Key=self._source_key(name), Body=self._file(content))
+
+    def allow(self, *pairs: str) -> None:
+        """Uploads a whitelist of these pairs, each written "tenant/landscape"."""
+        settings, body = self.settings, "\n".join(pairs).replace("/", ",")
+        self.s3.put_object(Bucket=settings.environment_bucket, Key=settings.whitelist_key, Body=body)
+
+    def settle(self) -> None:
+        """Runs the functions and Firehose until every queue and buffer is empty."""
+        while any(poller.messages() for poller in self.pollers) or (self.firehose and self.firehose.accepted):
+            for poller in self.pollers:
+                poller.drain()
+            if self.firehose:
+                self.firehose.deliver()
+
+    def delivered(self, name: str = "") -> list[Line]:
+        """The lines in the folder of a "tenant", a "tenant/landscape", or everyone, in order of time."""
+        folder = layout.pair_folder(name.lower()) if "/" in name else layout.tenant_folder(name)
+        lines = self._lines(folder if name else layout.INTEGRATED)
+        return sorted(
+            lines, key=lambda line: (datetime.fromisoformat(line["_time"]), *_place_of(line["_id"]))
+        )
+
+    def quarantined(self) -> list[Line]:
+        """The quarantine's entries, each with its `reason`."""
+        return sorted(self._lines(layout.QUARANTINE), key=lambda entry: _place_of(entry["_id"]))
+
+    def run(self, *words: object, expect: int = 0, input: str | None = None) -> Result:
+        """Runs a `sluice` command against this environment, and checks that its exit code is `expect`."""
+        assert self.template.config, "a command needs a settings file, but this stack has typed settings"
+        arguments = list(map(str, (*words, "--config", self.template.config)))
+        result = CliRunner().invoke(main, arguments, input=input, catch_exceptions=False)
+        assert result.exit_code == expect, result.output
+        return result
+
+    def json(self, *words: object, expect: int = 0) -> Any:
+        """Like `run`, but gives what the command prints with --json."""
+        return json.loads(self.run(*words, "--json", expect=expect).stdout)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Keeps settling in a background thread, for a command that waits on the deployment."""
+        done = threading.Event()
+
+        def keep_settling() -> None:
+            while not done.wait(0.1):
+                self.settle()
+
+        (thread := threading.Thread(target=keep_settling)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def verify_hours(self) -> None:
+        """The hourly schedule fires, and the functions do all that it starts."""
+        self.run_verifier()
+        while busy := [each for each in (self.checker, self.sealer) if each and each.messages()]:
+            busy[0].drain()
+
+    def run_verifier(self, seconds: float = 900) -> dict[str, Any]:
+        function = self.template.one(
+            "AWS::Lambda::Function", FunctionName=self.settings.function_name("verify")
+        )
+        return Invocation(self, function, self.clock.time() + seconds).run({"detail-type": "Scheduled Event"})
+
+    def keys(self, prefix: str) -> list[str]:
+        pages = self.s3.get_paginator("list_objects_v2").paginate(Bucket=self.central, Prefix=prefix)
+        return [item["Key"] for page in pages for item in page.get("Contents", [])]
+
+    def objects(self, prefix: str) -> dict[str, bytes]:
+        """The central bucket's objects below a prefix, by key."""
+        return {
+            key: self.s3.get_object(Bucket=self.central, Key=key)["Body"].read() for key in self.keys(prefix)
+        }
+
+    def _lines(self, prefix: str) -> Iterator[Line]:
+        for body in self.objects(prefix).values():
+            yield from map(json.loads, gzip.decompress(body).splitlines())
+
+    def _source_key(self, name: str | None) -> str:
+        hour = layout.hour_folder(f"{self.clock.now():%Y-%m-%dT%H}")
+        return layout.SOURCES + (name or f"{hour}{uuid.uuid4()}.gz")
+
+    def _file(self, content: bytes | Iterable[Any]) -> bytes:
+        if isinstance(content, bytes):
+            return content
+        frames = (framed(record, self.settings.schema.framing) for record in content)
+        return gzip.compress(b"".join(frames), compresslevel=6, mtime=0)
+
+    def _sleep(self, seconds: float) -> None:
+        self._now += seconds
+
+
+def _place_of(line_id: str) -> tuple[str, int]:
+    source, _, position = line_id.rpartition("-")
+    return source, int(position)

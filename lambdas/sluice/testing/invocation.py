@@ -1,0 +1,101 @@
+"""One run of the real handler. Each AWS call is checked against the role, and a test can intercept it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from sluice.config import ROLE_VARIABLE, SETTINGS_VARIABLE, Settings
+from sluice.handlers.wiring import build_function
+from sluice.testing.access import Caller, Permission
+from sluice.testing.template import Properties
+
+if TYPE_CHECKING:
+    from sluice.testing.deployment import Deployment
+
+
+class Killed(BaseException):
+    """Simulates the death of the function's process. Every later AWS call of that invocation fails too."""
+
+
+@dataclass
+class Call:
+    """One AWS request that a function made."""
+
+    invocation: "Invocation"
+    service: str
+    operation: str
+    arguments: dict[str, Any]
+
+    @property
+    def key(self) -> str:
+        return str(self.arguments.get("Key", ""))
+
+    @property
+    def permission(self) -> Permission:
+        return self.invocation.caller.permission(self.service, self.operation, self.arguments)
+
+    def kill(self) -> None:
+        self.invocation.is_dead = True
+        raise Killed
+
+
+@dataclass
+class Invocation:
+    """One run of a function, which ends at `end`. The handler gets this object as its Lambda context."""
+
+    deployment: "Deployment"
+    function: Properties
+    end: float
+    is_dead: bool = False
+    aws_request_id = "request"
+
+    @cached_property
+    def caller(self) -> Caller:
+        return self.deployment.caller(self.deployment.template.statements(self.function["Role"]))
+
+    def get_remaining_time_in_millis(self) -> int:
+        return int((self.end - self.deployment.clock.time()) * 1000)
+
+    def run(self, event: dict[str, Any]) -> dict[str, Any]:
+        deployment, variables = self.deployment, self.function["Environment"]["Variables"]
+        caller, settings = (
+            self.caller,
+            msgspec.json.decode(variables[SETTINGS_VARIABLE]) | deployment.overrides,
+        )
+        handler = build_function(
+            msgspec.convert(settings, Settings),
+            variables[ROLE_VARIABLE],
+            deployment.template.asset(self.function),
+            clock=deployment.clock,
+            **{service: self._connect(service) for service in ("s3", "sqs", "firehose", "glue", "kms")},
+        )
+        reply = handler(event, self)  # type: ignore[arg-type]
+        assert not caller.denied, f"the function's role does not allow {caller.denied}"
+        return reply
+
+    def _connect(self, service: str) -> Callable[[], Any]:
+        return lambda: _Watched(self, service, getattr(self.deployment, service))
+
+
+@dataclass
+class _Watched:
+    """Wraps a client, so that each call is checked against the role, logged and intercepted."""
+
+    invocation: Invocation
+    service: str
+    client: object
+
+    def __getattr__(self, operation: str) -> Callable[..., Any]:
+        invocation, deployment = self.invocation, self.invocation.deployment
+
+        def watched(**arguments: Any) -> Any:
+            if invocation.is_dead:
+                raise Killed
+            invocation.caller.check(self.service, operation, arguments)
+            deployment.calls.append(call := Call(invocation, self.service, operation, arguments))
+            return deployment.intercept(call, lambda: getattr(self.client, operation)(**arguments))
+
+        return watched
