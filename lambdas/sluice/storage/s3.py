@@ -53,6 +53,7 @@ class S3Store:
             return
         from boto3.s3.transfer import TransferConfig
 
+        extra.pop("BucketKeyEnabled", None)  # s3transfer refuses it, so the bucket's own setting applies.
         # One part at a time, since callers upload many objects at once. A failed upload is aborted.
         config = TransferConfig(use_threads=False, preferred_transfer_client="classic")
         self.client.upload_fileobj(
