@@ -1,5 +1,7 @@
 """What all of the stack's Lambda functions share."""
 
+import json
+
 import msgspec
 from aws_cdk import Duration, RemovalPolicy, Size
 from aws_cdk import aws_iam as iam
@@ -15,7 +17,7 @@ RUNTIME = lambda_.Runtime(f"python{PYTHON_VERSION}", lambda_.RuntimeFamily.PYTHO
 
 _SCRATCH = Size.gibibytes(10)  # Room in /tmp for the largest source and its lines.
 _LONGEST_TIMEOUT = 900  # For work that cannot resume in the middle of a file.
-_MAX_SETTINGS_BYTES = 4000
+_MAX_VARIABLES_BYTES = 4096  # Lambda measures them all as one JSON object, with its escapes.
 
 
 class Function(Construct):
@@ -40,17 +42,18 @@ class Function(Construct):
             memory_size=settings.memory_mb(role),
             ephemeral_storage_size=_SCRATCH,
             timeout=Duration.seconds(self.timeout),
-            environment={SETTINGS_VARIABLE: self._encoded_settings(settings, role), ROLE_VARIABLE: role},
+            environment=self._variables(settings, role),
         )
 
-    def _encoded_settings(self, settings: Settings, role: Role) -> str:
-        """Returns the settings as JSON for the function, without the parts that it does not read."""
+    def _variables(self, settings: Settings, role: Role) -> dict[str, str]:
+        """The function gets its settings as JSON, without the parts that it does not read."""
         routes, alarms = settings.routes if role == "route" else (), Settings().alarms
         needed = replace(settings, tags=None, alarms=alarms, producers=(), readers=(), routes=routes)
-        if len(encoded := msgspec.json.encode(needed)) > _MAX_SETTINGS_BYTES:
+        variables = {SETTINGS_VARIABLE: msgspec.json.encode(needed).decode(), ROLE_VARIABLE: role}
+        if len(json.dumps(variables, separators=(",", ":"))) > _MAX_VARIABLES_BYTES:
             problem = f"the settings of {self.name} do not fit in Lambda's 4 KB of variables"
             raise SettingsError(f"{problem}; shorten them")
-        return encoded.decode()
+        return variables
 
 
 def log_group(scope: Construct, settings: Settings, name: str | None = None) -> logs.LogGroup:

@@ -7,6 +7,7 @@ from sluice.core import layout
 
 _OLD_VERSION_DAYS = 7  # S3 keeps an expired object as an old version.
 _OLD_RECEIPT_DAYS = 30  # Each lease and checkpoint leaves an old version that holds the whole whitelist.
+_STATE_OF_A_ROUTE = (layout.RECEIPTS, layout.OUTPUTS)
 _WORK_DAYS = 7  # A run is remembered for six days.
 
 
@@ -28,7 +29,8 @@ class Rule(NamedTuple):
 
 
 def lifecycle(settings: Settings) -> list[Rule]:
-    retention = settings.retention
+    """No prefix lies inside another, since S3 may refuse rules that overlap."""
+    retention, routes = settings.retention, [route.own_folder for route in settings.routes]
     days = {
         layout.SOURCES: retention.sources_days,
         layout.INTEGRATED: retention.integrated_days,
@@ -37,12 +39,12 @@ def lifecycle(settings: Settings) -> list[Rule]:
         layout.PRODUCER_ERRORS: retention.producer_errors_days,
         layout.REPORTS: retention.reports_days,
         layout.QUERY_RESULTS: retention.query_results_days,
-        **{route.own_folder + layout.QUARANTINE: retention.quarantine_days for route in settings.routes},
+        **{own + layout.QUARANTINE: retention.quarantine_days for own in routes},
     }
     return [
         Rule(layout.RECEIPTS, retention.receipts_days, _OLD_RECEIPT_DAYS),
         *(Rule(prefix, _WORK_DAYS, 1) for prefix in (layout.RUNS, layout.WORK)),
         *(Rule(prefix, None, 1) for prefix in (layout.CHANGES, layout.SEAL_INDEX, layout.RECHECK)),
-        Rule(layout.ROUTES, None, _OLD_RECEIPT_DAYS),
+        *(Rule(own + each, None, _OLD_RECEIPT_DAYS) for own in routes for each in _STATE_OF_A_ROUTE),
         *(Rule(prefix, each) for prefix, each in days.items() if each),
     ]

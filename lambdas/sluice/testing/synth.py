@@ -6,6 +6,7 @@ from pathlib import Path
 
 from aws_cdk import App
 
+from sluice.testing.aws_rules import broken_rules
 from sluice.testing.template import Template
 from sluice_cdk import build_stack
 
@@ -16,4 +17,6 @@ def synthesize(config: Path, out: Path, prepare: Callable[[App], object] = lambd
     app = App(outdir=str(out), context=json.loads(found[0].read_bytes()).get("context") if found else None)
     stack = build_stack(app, config)
     prepare(app)
-    return Template(Path(app.synth().get_stack_by_name(stack.stack_name).template_full_path), config)
+    template = Template(app.synth().get_stack_by_name(stack.stack_name).template_full_path, config)
+    assert not (broken := broken_rules(template)), f"AWS would refuse this stack: {broken}"
+    return template

@@ -1,0 +1,41 @@
+"""Rules that AWS applies to a deploy and moto does not. Each synthesized stack must meet them."""
+
+import json
+import stat
+from collections.abc import Iterator
+from itertools import permutations
+from pathlib import Path
+
+from sluice.testing.template import Template
+
+
+def broken_rules(template: Template) -> list[str]:
+    return [*_unreadable_assets(template), *_oversized_variables(template), *_overlapping_rules(template)]
+
+
+def _unreadable_assets(template: Template) -> Iterator[str]:
+    """Lambda runs the code as another user. The CDK zips an asset's files with the modes that they have."""
+    functions = [each for each in template.all("AWS::Lambda::Function") if "S3Key" in each["Code"]]
+    for asset in set(map(template.asset, functions)):
+        if hidden := [path for path in asset.rglob("*") if path.is_file() and not _all_may_read(path)]:
+            yield f"Lambda cannot read {hidden[0]}"
+
+
+def _all_may_read(path: Path) -> bool:
+    return bool(path.stat().st_mode & stat.S_IROTH)
+
+
+def _oversized_variables(template: Template) -> Iterator[str]:
+    for function in template.all("AWS::Lambda::Function"):
+        variables = function.get("Environment", {}).get("Variables", {})
+        if len(json.dumps(variables, separators=(",", ":"))) > 4096:
+            yield f"the variables of {function.get('FunctionName')} are over 4 KB as JSON"
+
+
+def _overlapping_rules(template: Template) -> Iterator[str]:
+    """S3 may refuse two lifecycle rules whose prefixes overlap, if they have an action in common."""
+    for bucket in template.all("AWS::S3::Bucket"):
+        for a, b in permutations(bucket.get("LifecycleConfiguration", {}).get("Rules", []), 2):
+            shared = a.keys() & b.keys() - {"Id", "Prefix", "Status"}
+            if shared and a.get("Prefix", "").startswith(b.get("Prefix", "")):
+                yield f"the lifecycle rules of {a.get('Prefix')} and {b.get('Prefix')} overlap"
