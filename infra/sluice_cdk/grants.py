@@ -66,7 +66,7 @@ class Grants:
 
     def to_verifier(self, verifier: Function, feeds: Sequence[QueueFunction] = ()) -> None:
         """The scheduled function only starts runs, and reads no record."""
-        self._allow_reading(verifier, [RUNS], lists=[REPORTS, SEALS])
+        self._allow_reading(verifier, [RUNS])
         _allow(verifier.role, ["s3:PutObject"], self.central.objects(RUNS))
         _allow_sending(verifier, feeds)
 
@@ -169,10 +169,13 @@ class Grants:
         _allow(worker.role, ["sqs:GetQueueUrl", "sqs:SendMessage"], [worker.dead_letters.queue_arn])
         worker.queue.grant_consume_messages(worker.role)
 
-    def _allow_reading(self, function: Function, reads: Sequence[str], lists: Sequence[str] = ()) -> None:
-        """Grants ListBucket too: without it, S3 answers "access denied" for a key that is only absent."""
+    def _allow_reading(self, function: Function, reads: Sequence[str]) -> None:
+        """Without ListBucket, S3 answers "access denied" for a key that is only absent.
+
+        A grant that is limited to some prefixes may not count, since a GET has no prefix.
+        """
         _allow(function.role, ["s3:GetObject", "s3:GetObjectVersion"], self.central.objects(*reads))
-        _allow(function.role, ["s3:ListBucket"], [self.central.arn], _only_prefixes([*reads, *lists]))
+        _allow(function.role, ["s3:ListBucket"], [self.central.arn, self.environment.arn])
         _allow(function.role, ["s3:GetObject"], [self._whitelist])
         self._allow_key(function.role)
         function.logs.grant_write(function.role)

@@ -67,16 +67,29 @@ class Caller:
             name = arguments.get("QueueName") or arguments["QueueUrl"].rpartition("/")[2]
         return Permission(action, self.place.arn(service, name), context)
 
+    def hide_absence(self, arguments: Mapping[str, Any], reply: Any) -> None:
+        """Changes "no such key" into "access denied", as S3 does unless the caller may list the bucket."""
+        if "Key" in arguments and reply.get("Error", {}).get("Code") in ("404", "NoSuchKey"):
+            listing = Permission("s3:ListBucket", self.place.arn("s3", arguments["Bucket"]), {})
+            self.used.append(listing)
+            if not self._may(listing):
+                reply["Error"] = {"Code": "AccessDenied", "Message": "Access Denied"}
+
     @contextmanager
     def acting(self) -> Iterator["Caller"]:
         """Holds each boto3 client that is made meanwhile to this caller's policy."""
 
         def before(params: dict[str, Any], model: Any, context: dict[str, Any], **_: object) -> None:
+            context["arguments"] = params
             if not self.check(model.service_model.service_name, xform_name(model.name), params):
                 raise ClientError({"Error": {"Code": "AccessDenied", "Message": "Denied"}}, model.name)
 
+        def after(parsed: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+            self.hide_absence(context["arguments"], parsed)
+
         assert boto3.DEFAULT_SESSION
-        events, hooks = boto3.DEFAULT_SESSION.events, {"before-parameter-build": before}
+        events = boto3.DEFAULT_SESSION.events
+        hooks: dict[str, Any] = {"before-parameter-build": before, "after-call": after}
         for event, hook in hooks.items():
             events.register(event, hook)
         try:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from botocore.exceptions import ClientError
 
 from sluice.config import ROLE_VARIABLE, SETTINGS_VARIABLE, Settings
 from sluice.handlers.wiring import build_function
@@ -96,6 +97,10 @@ class _Watched:
                 raise Killed
             invocation.caller.check(self.service, operation, arguments)
             deployment.calls.append(call := Call(invocation, self.service, operation, arguments))
-            return deployment.intercept(call, lambda: getattr(self.client, operation)(**arguments))
+            try:
+                return deployment.intercept(call, lambda: getattr(self.client, operation)(**arguments))
+            except ClientError as error:
+                invocation.caller.hide_absence(arguments, error.response)
+                raise
 
         return watched
