@@ -26,9 +26,9 @@ def acknowledge_notifications_handler(handler: IConstruct) -> None:
 
 
 def acknowledge_families(role: IConstruct, resources: list[str]) -> None:
-    """Accepts a wildcard only where it ends a folder, or the prefix of an environment's databases."""
+    """Accepts a wildcard only where it ends a folder, or the prefix of files or databases of its own."""
     for resource in resources:
-        if resource.endswith(("/*", "__*")):
+        if resource.endswith(("/*", "__*", "PrincipalAccount}*")):
             nag_name = re.sub(r"\$\{Token\[AWS\.(\w+)\.\d+\]\}", r"<AWS::\1>", resource)
             reason = "The names of objects and tables are made at run time, below this role's own prefix."
             _acknowledge(role, f"IAM5[Resource::{nag_name}]", reason)

@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from aws_cdk import Annotations, Stack, Tags
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_s3 as s3
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 
 from sluice.config import RULES_FOLDER, RouteSettings, Settings, SettingsError
 from sluice.core.layout import ERRORS, SOURCES
+from sluice.tenants.names import is_name
 from sluice_cdk.acknowledgements import acknowledge
 from sluice_cdk.alarms import Alarms
 from sluice_cdk.audit_table import AuditTable
@@ -109,6 +111,18 @@ class Sluice(Construct):
         for name, value in (settings.tags or {}).items():
             Tags.of(self).add(name, value)
         acknowledge(self)
+
+    def grant_write(self, producer: iam.IGrantable | str) -> None:
+        """Lets a role, or its ARN, write sources as one in `[[producers]]` may."""
+        outsiders = self._grants.outsiders
+        outsiders.grant(producer, outsiders.of_a_producer(), ["kms:Decrypt", "kms:GenerateDataKey"])
+
+    def grant_read(self, reader: iam.IGrantable | str, tenant: str) -> None:
+        """Lets a role, or its ARN, list and read one tenant's records and seals."""
+        if not is_name(tenant):
+            raise SettingsError(f"grant_read takes one tenant's name, without a wildcard: not {tenant!r}")
+        outsiders = self._grants.outsiders
+        outsiders.grant(reader, outsiders.of_a_reader(tenant), ["kms:Decrypt"])
 
     def _refuse_a_twin(self) -> None:
         """Two instances with the same names, or the same central bucket, cannot be in one place."""

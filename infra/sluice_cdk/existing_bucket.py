@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from aws_cdk import Annotations, Stack, Stage
+from aws_cdk import Annotations, Stack, Stage, Token
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_iam as iam
@@ -23,8 +23,15 @@ class ExistingBucket(Bucket):
 
     def __init__(self, scope: Construct, id: str, name: str, settings: Settings) -> None:
         # The ARNs go into a plain file, where CloudFormation cannot resolve the partition or the account.
-        partition = RegionInfo.get(settings.region or "us-east-1").partition or "aws"
-        super().__init__(scope, id, name, partition, settings.account or "*")
+        stack = Stack.of(scope)
+        account, region = (
+            None if Token.is_unresolved(each) else each for each in (stack.account, stack.region)
+        )
+        super().__init__(
+            scope, id, name, RegionInfo.get(region or "us-east-1").partition or "aws", account or "*"
+        )
+        self._statements: list[object] = []
+        self._rules: list[object] = []
         self._file_name = f"{settings.name('sluice')}.bucket-additions.json"
         self.bucket = s3.Bucket.from_bucket_name(self, "Bucket", name)
 
@@ -32,18 +39,18 @@ class ExistingBucket(Bucket):
         """Writes the policy and lifecycle to a file for the owner. Setting them would erase the owner's."""
         stage = Stage.of(self)
         assert stage
-        path = Path(stage.outdir, self._file_name)
-        additions = {
-            "Version": "2012-10-17",  # The older version has no policy variables.
-            "Statement": Stack.of(self).resolve([each.to_statement_json() for each in statements]),
-            "Rules": [rule.as_s3_takes_it() for rule in lifecycle],
-        }
+        path, is_first = Path(stage.outdir, self._file_name), not self._statements
+        self._statements += Stack.of(self).resolve([each.to_statement_json() for each in statements])
+        self._rules += [rule.as_s3_takes_it() for rule in lifecycle]
+        # The policy's older version has no variables.
+        additions = {"Version": "2012-10-17", "Statement": self._statements, "Rules": self._rules}
         path.write_text(json.dumps(additions, indent=2) + "\n")
-        Annotations.of(self).add_warning_v2(
-            "sluice:existingBucket",
-            f"The stack does not change the policy or lifecycle of {self.name}. Producers, readers, "
-            f"retention and the guard on errors/ apply only once its owner has added what is in {path}",
-        )
+        if is_first:
+            Annotations.of(self).add_warning_v2(
+                "sluice:existingBucket",
+                f"The stack does not change the policy or lifecycle of {self.name}. Producers, readers, "
+                f"retention and the guard on errors/ apply only once its owner has added what is in {path}",
+            )
 
     def notify(self, queue: sqs.Queue, *prefixes: str) -> None:
         """Notifies through EventBridge, since S3 refuses a notification that overlaps an existing one."""

@@ -1,14 +1,13 @@
-"""Every permission over the records: for the stack's own roles, and for producers and readers."""
+"""The permissions of the stack's own roles. Those of producers and readers are in outsiders.py."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
-from aws_cdk import Annotations, Aws
+from aws_cdk import Aws
 from aws_cdk import aws_iam as iam
 
-from sluice.config import RouteSettings, Settings, SettingsError
+from sluice.config import RouteSettings, Settings
 from sluice.core import layout
 from sluice.core.layout import (
     CHANGES,
@@ -29,20 +28,18 @@ from sluice.core.layout import (
 from sluice_cdk.acknowledgements import acknowledge_families
 from sluice_cdk.buckets import Bucket
 from sluice_cdk.function import Function
+from sluice_cdk.outsiders import Outsiders
 from sluice_cdk.seals import Seals
 from sluice_cdk.seed import WhitelistSeed
 from sluice_cdk.stream import IntegratedStream
 from sluice_cdk.worker import QueueFunction
 
-_OWN_ACCOUNT = "${aws:PrincipalAccount}"  # IAM fills it in, so one statement serves every producer.
-_MAX_POLICY_SIZE = 20_000  # Without spaces. S3 allows 20 KB, and the statement on TLS takes the rest.
-_DENY = iam.Effect.DENY
 _DELIVERY = (INTEGRATED, QUARANTINE, RECEIPTS, SCHEMAS, CHANGES)  # What delivering a source writes.
 
 
 @dataclass(frozen=True)
 class Grants:
-    """Gives each of the stack's roles its permissions, and builds the central bucket's policy."""
+    """Gives each of the stack's roles its permissions."""
 
     settings: Settings
     central: Bucket
@@ -113,55 +110,11 @@ class Grants:
         stream.logs.grant_write(stream.role).apply_before(stream.stream)
 
     def bucket_policy(self) -> list[iam.PolicyStatement]:
-        """Where the policy would be too large with the readers' seals, it gives them their records alone."""
-        others = [self._protect_errors(), *self._producers()]
-        if _fits(statements := [*others, *self._readers(INTEGRATED, SEALS)]):
-            return statements
-        if not _fits(statements := [*others, *self._readers(INTEGRATED)]):
-            raise SettingsError(
-                "the producers and readers do not fit in a bucket policy's 20 KB; give readers in this "
-                "account a policy of their own instead"
-            )
-        Annotations.of(self.central).add_warning_v2(
-            "sluice:readersWithoutSeals",
-            "Readers get their records but not their seals, which would not fit in the bucket policy's 20 KB",
-        )
-        return statements
+        return self.outsiders.bucket_policy()
 
-    def _protect_errors(self) -> iam.PolicyStatement:
-        """Only the stream may write to errors/, since healing copies lines from there to tenants' folders."""
-        role = f"arn:{self.central.partition}:iam::{self.central.account}:role/{self.settings.stream}"
-        others, errors = {"ArnNotLike": {"aws:PrincipalArn": role}}, self.central.objects(ERRORS)
-        return _statement("ErrorsFromStreamOnly", ["*"], ["s3:PutObject"], errors, others, _DENY)
-
-    def _producers(self) -> list[iam.PolicyStatement]:
-        """Lets a producer write only files whose names start with its account id."""
-        if not (roles := [each.role for each in self.settings.producers]):
-            return []
-        named = self.central.objects(SOURCES + _OWN_ACCOUNT, f"{SOURCES}*/{_OWN_ACCOUNT}")
-        errors = self.central.objects(f"{layout.PRODUCER_ERRORS}{_OWN_ACCOUNT}/")
-        write = ["s3:PutObject", "s3:PutObjectAcl", "s3:AbortMultipartUpload"]  # Firehose sends an ACL.
-        # IAM's * also matches a slash, so a folder named for the account would match too. Deny that.
-        in_named_folder = [f"{each}/*" for each in named]
-        return [
-            _statement("ProducersWrite", roles, write, named + errors),
-            _statement("ProducersNameNoFolder", roles, ["s3:PutObject"], in_named_folder, effect=_DENY),
-            _statement("ProducersLocate", roles, ["s3:GetBucketLocation"], [self.central.arn]),
-        ]
-
-    def _readers(self, *tops: str) -> list[iam.PolicyStatement]:
-        by_tenant: dict[str, list[str]] = {}
-        for reader in self.settings.readers:
-            by_tenant.setdefault(reader.tenant.lower(), []).append(reader.principal)
-        statements = []
-        for number, (tenant, readers) in enumerate(by_tenant.items()):
-            folders = [layout.tenant_folder(tenant, top) for top in tops]
-            objects, prefix = self.central.objects(*folders), _only_prefixes(folders)
-            statements += [
-                _statement(f"Read{number}", readers, ["s3:GetObject"], objects),
-                _statement(f"List{number}", readers, ["s3:ListBucket"], [self.central.arn], prefix),
-            ]
-        return statements
+    @cached_property
+    def outsiders(self) -> Outsiders:
+        return Outsiders(self.settings, self.central)
 
     def _allow_queue_work(self, worker: QueueFunction, reads: Sequence[str], writes: list[str]) -> None:
         self._allow_reading(worker, reads)
@@ -189,15 +142,6 @@ class Grants:
         return f"{self.environment.arn}/{self.settings.whitelist_key}"
 
 
-def _fits(statements: list[iam.PolicyStatement]) -> bool:
-    text = json.dumps([each.to_statement_json() for each in statements], separators=(",", ":"))
-    return len(text.replace(Aws.PARTITION, "aws-us-gov")) <= _MAX_POLICY_SIZE
-
-
-def _only_prefixes(prefixes: Sequence[str]) -> dict[str, Any]:
-    return {"StringLike": {"s3:prefix": [f"{prefix}*" for prefix in prefixes]}}
-
-
 def _allow_sending(function: Function, receivers: Sequence[QueueFunction]) -> None:
     if receivers:
         _allow(
@@ -207,26 +151,6 @@ def _allow_sending(function: Function, receivers: Sequence[QueueFunction]) -> No
         )
 
 
-def _allow(
-    role: iam.Role, actions: list[str], resources: list[str], conditions: dict[str, Any] | None = None
-) -> None:
-    role.add_to_policy(iam.PolicyStatement(actions=actions, resources=resources, conditions=conditions))
+def _allow(role: iam.Role, actions: list[str], resources: list[str]) -> None:
+    role.add_to_policy(iam.PolicyStatement(actions=actions, resources=resources))
     acknowledge_families(role, resources)
-
-
-def _statement(
-    name: str,
-    principals: list[str],
-    actions: list[str],
-    resources: list[str],
-    conditions: dict[str, Any] | None = None,
-    effect: iam.Effect = iam.Effect.ALLOW,
-) -> iam.PolicyStatement:
-    return iam.PolicyStatement(
-        sid=f"Sluice{name}",
-        effect=effect,
-        principals=[iam.ArnPrincipal(each) for each in dict.fromkeys(principals)],
-        actions=actions,
-        resources=resources,
-        conditions=conditions,
-    )

@@ -12,7 +12,9 @@ import pytest
 from sluice.config import SettingsError
 from sluice.testing.iam import permits
 from tests.support.deployment import CENTRAL, Deployment
+from tests.support.hourly import START, next_run
 from tests.support.records import activities, ids_of
+from tests.support.workspace import sluice
 
 PRODUCER = "arn:aws:iam::111122223333:role/audit"
 READER = "arn:aws:iam::777788889999:role/ki4g"
@@ -20,9 +22,10 @@ KEY = "arn:aws:kms:us-east-1:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890
 HOUR = "year=2026/month=03/day=09/hour=10"
 
 
-def may(stack, principal, action, key=None, prefix=None):
+def may(stack, principal, action, key=None, prefix=None, is_made_again=True):
     resource = f"arn:aws:s3:::{CENTRAL}" + (f"/{key}" if key else "")
-    return permits(stack.bucket_policy(CENTRAL), f"s3:{action}", resource, {"s3:prefix": prefix}, principal)
+    policy, context = stack.bucket_policy(CENTRAL), {"s3:prefix": prefix}
+    return permits(policy, f"s3:{action}", resource, context, principal, is_made_again=is_made_again)
 
 
 @pytest.mark.parametrize(
@@ -41,11 +44,18 @@ def may(stack, principal, action, key=None, prefix=None):
         ("receipts/111122223333-a", False),
     ],
 )
-def test_a_producer_writes_only_files_named_for_its_own_account(everything, key, is_allowed):
+def test_a_producer_writes_and_reads_only_files_named_for_its_own_account(everything, key, is_allowed):
     assert may(everything, PRODUCER, "PutObject", key) == is_allowed
     assert not may(everything, PRODUCER.replace("audit", "other"), "PutObject", key)
-    assert not any(may(everything, PRODUCER, action, key) for action in ("GetObject", "DeleteObject"))
-    assert not may(everything, PRODUCER, "ListBucket", prefix=key)
+    assert may(everything, PRODUCER, "GetObject", key) == is_allowed
+    assert not may(everything, PRODUCER, "DeleteObject", key)
+
+
+def test_a_producer_lists_only_its_own_files(everything):
+    own = [f"protobuf/{HOUR}/111122223333-", "protobuf/111122223333", "producer-errors/111122223333/"]
+    others = [None, "", "protobuf/", f"protobuf/{HOUR}/", "protobuf/1111", "producer-errors/", "integrated/"]
+    assert [each for each in own + others if may(everything, PRODUCER, "ListBucket", prefix=each)] == own
+    assert not may(everything, PRODUCER, "ListBucketMultipartUploads")  # It would name everyone's files.
 
 
 @pytest.mark.parametrize(
@@ -66,6 +76,30 @@ def test_a_reader_gets_one_tenants_folder_and_nothing_else(everything, folder, i
     assert may(everything, READER, "GetObject", folder + "a") == is_allowed
     assert may(everything, READER, "ListBucket", prefix=folder) == is_allowed
     assert not may(everything, READER, "PutObject", folder + "a")
+    assert not may(everything, READER + "-neighbour", "GetObject", folder + "a")
+
+
+def test_a_whole_account_can_be_a_reader_beside_a_role_of_the_stacks_own_account(synth):
+    root, own = "arn:aws:iam::777788889999:root", "arn:aws:iam::123456789012:role/auditor"
+    listed = "".join(f'[[readers]]\nprincipal = "{each}"\ntenant = "ki4g"\n' for each in (root, own))
+    stack, key = synth(f'account = "123456789012"\n{listed}'), "integrated/tenant=ki4g/a"
+    assert [may(stack, who, "GetObject", key) for who in (READER, own, own + "2")] == [True, True, False]
+    # In its own account, a role needs no policy of its own only if the bucket's names it.
+    (statement,) = [each for each in stack.bucket_policy(CENTRAL) if each.get("Sid") == "SluiceRead0"]
+    assert own in statement["Principal"]["AWS"]
+
+
+def test_a_tenant_checks_its_seals_with_a_readers_rights_alone(everything, moto, monkeypatch, tmp_path):
+    deployed = Deployment(everything)
+    deployed.start_at(START, monkeypatch)
+    deployed.upload([*activities(3), *activities(2, "shimz/production")])
+    deployed.settle()
+    next_run(deployed)
+    deployed.run("seal", "key", tmp_path / "key")
+    keys = [word for path in tmp_path.glob("key*") for word in ("--public-key", path)]
+    with deployed.caller(everything.bucket_policy(CENTRAL), READER).acting() as reader:
+        checked = sluice("seal", "check", f"s3://{CENTRAL}/", "--tenant", "ki4g", *keys, "--json")
+    assert (json.loads(checked.stdout)["records"], reader.denied) == (3, [])
 
 
 def readers(count):
@@ -79,8 +113,11 @@ def test_more_readers_than_a_bucket_policy_holds_are_refused(synth):
 
 def test_readers_whose_seals_do_not_fit_in_the_policy_still_get_their_records(synth):
     stack = synth(readers(41))
-    assert may(stack, READER, "GetObject", "integrated/tenant=t40/a")
-    assert not may(stack, READER, "GetObject", "seals/tenant=t40/a")
+    assert may(stack, READER, "GetObject", "integrated/tenant=t40/a", is_made_again=False)
+    assert not may(stack, READER, "GetObject", "seals/tenant=t40/a", is_made_again=False)
+    assert "is then cut off" in "".join(
+        path.read_text() for path in stack.path.parent.glob("*.metadata.json")
+    )
 
 
 def test_the_kms_key_encrypts_every_resource_that_holds_records(everything, moto):

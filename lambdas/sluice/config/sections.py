@@ -31,9 +31,8 @@ Tags = dict[
 _Bucket = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]\Z")]
 _Days = Annotated[int, Meta(ge=1, le=36500)]
 _Name = Annotated[str, Meta(pattern=rf"^{NAME.pattern}\Z", max_length=MAX_NAME_LENGTH)]
-_Principal = Annotated[
-    str, Meta(pattern=rf"^{_ARN}:iam::[0-9]{{12}}:(root|(role|user)/[A-Za-z0-9_+=,.@/-]+)\Z")
-]
+PRINCIPAL = rf"^{_ARN}:iam::[0-9]{{12}}:(root|(role|user)/[A-Za-z0-9_+=,.@/-]+)\Z"
+_Principal = Annotated[str, Meta(pattern=PRINCIPAL)]
 
 _MAX_QUEUE_DAYS = 14
 _LOG_YEARS = (365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653)
