@@ -65,6 +65,9 @@ class AuditBucket(Bucket):
             removal_policy=RemovalPolicy.RETAIN,
             lifecycle_rules=[s3.LifecycleRule(abort_incomplete_multipart_upload_after=Duration.days(7))],
         )
+        # Without its policy a kept bucket would take plain HTTP, and refuse the producers' files.
+        assert self.bucket.policy
+        self.bucket.policy.apply_removal_policy(RemovalPolicy.RETAIN)
         self.node.add_validation(_OnlyOwnNotifications(self))
 
     def govern(self, statements: list[iam.PolicyStatement], lifecycle: list[Rule]) -> None:

@@ -20,9 +20,12 @@ class Seals(Construct):
     ) -> None:
         super().__init__(scope, id)
         self.sealer = QueueFunction(self, "Sealer", settings, "seal", code)
-        aliases = settings.seal_key_aliases
+        aliases, kept = settings.seal_key_aliases, settings.seals.kept_keys
         self.keys = [
-            self._key(number, alias, alias == aliases[-1]) for number, alias in enumerate(aliases, 1)
+            kms.Key.from_key_arn(self, f"Key{number}", kept[number - 1])
+            if number <= len(kept)
+            else self._key(number, alias, alias == aliases[-1])
+            for number, alias in enumerate(aliases, 1)
         ]
         self.locked = None
         if days := settings.seals.lock_days:

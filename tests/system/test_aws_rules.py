@@ -39,5 +39,8 @@ def test_the_stand_in_finds_each_broken_rule(everything):
     (template.asset(function) / "handler.py").touch(0o640)
     rules = template.one("AWS::S3::Bucket", BucketName=CENTRAL)["LifecycleConfiguration"]["Rules"]
     rules.append({"Prefix": "protobuf/old/", "ExpirationInDays": 1})
-    unreadable, oversized, overlapping = broken_rules(template)
-    assert ("handler.py" in unreadable, "4 KB" in oversized, "protobuf/old/" in overlapping) == (True,) * 3
+    next(each for each in template.raw.values() if each["Type"].endswith("BucketPolicy")).pop(
+        "DeletionPolicy"
+    )
+    expected = ("handler.py", "4 KB", "protobuf/old/", "while its bucket stays")
+    assert all(part in problem for part, problem in zip(expected, broken_rules(template), strict=True))

@@ -8,6 +8,7 @@ from botocore.exceptions import ClientError
 
 from sluice.testing.iam import permits
 from tests.support.deployment import CENTRAL, Deployment
+from tests.support.hourly import next_run, sealed_records
 from tests.support.hourly import delete
 from tests.support.records import activities
 from tests.support.workspace import sluice
@@ -116,3 +117,16 @@ def test_a_stack_without_seals_has_no_key_and_still_verifies(synth, moto, monkey
     seal_an_hour(deployed, "a.gz")
     assert (deployed.template.all("AWS::KMS::Key"), deployed.keys("seals/")) == ([], [])
     assert deployed.keys("reports/")[0].endswith("-verified.json")
+
+
+def test_a_stack_that_is_created_again_goes_on_with_the_chains_of_its_kept_key(live, synth, monkeypatch):
+    next_run(live)
+    kept = live.kms.describe_key(KeyId="alias/wap-audit-seals-dev-1")["KeyMetadata"]["Arn"]
+    again = Deployment(synth(f'[seals]\nkey_version = 2\nkept_keys = ["{kept}"]'))
+    assert [each["AliasName"][-2:] for each in again.template.all("AWS::KMS::Alias")] == ["-2"]
+    again.start_at(live.clock.now(), monkeypatch)
+    again.overrides = live.overrides
+    again.upload(activities(2), "later.gz")
+    again.settle()
+    next_run(again)
+    assert sealed_records(again) == 5

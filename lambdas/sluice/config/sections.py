@@ -104,8 +104,11 @@ class SealSettings(Section, frozen=True):
     enabled: bool = True
     key_version: Annotated[int, Meta(ge=1, le=20)] = 1
     lock_days: _Days | None = None
+    kept_keys: tuple[Key, ...] = ()  # The first versions' keys, where a stack that is gone made them.
 
     def __post_init__(self) -> None:
+        if self.key_version <= len(self.kept_keys):
+            raise ValueError(f"a kept key cannot sign; raise `key_version` to {len(self.kept_keys) + 1}")
         if self.lock_days and not self.enabled:
             raise ValueError("`lock_days` locks seals, which are turned off")
 

@@ -10,7 +10,8 @@ from sluice.testing.template import Template
 
 
 def broken_rules(template: Template) -> list[str]:
-    return [*_unreadable_assets(template), *_oversized_variables(template), *_overlapping_rules(template)]
+    rules = (_unreadable_assets, _oversized_variables, _overlapping_rules, _policies_that_go)
+    return [problem for rule in rules for problem in rule(template)]
 
 
 def _unreadable_assets(template: Template) -> Iterator[str]:
@@ -39,3 +40,12 @@ def _overlapping_rules(template: Template) -> Iterator[str]:
             shared = a.keys() & b.keys() - {"Id", "Prefix", "Status"}
             if shared and a.get("Prefix", "").startswith(b.get("Prefix", "")):
                 yield f"the lifecycle rules of {a.get('Prefix')} and {b.get('Prefix')} overlap"
+
+
+def _policies_that_go(template: Template) -> Iterator[str]:
+    """A bucket's policy is a resource of its own, and is deleted with the stack unless it is retained too."""
+    for id, each in template.raw.items():
+        if each["Type"] == "AWS::S3::BucketPolicy" and each.get("DeletionPolicy") != "Retain":
+            bucket = template.raw.get(template.resolved[id]["Bucket"], {})
+            if bucket.get("DeletionPolicy") == "Retain":
+                yield f"{id} would be deleted while its bucket stays"

@@ -3,6 +3,7 @@
 import json
 import sys
 from functools import cache
+from itertools import zip_longest
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -43,8 +44,9 @@ class Resources:
             self._create_bucket(name)
         for notifications in template.all("Custom::S3BucketNotifications", BucketName=names[0]):
             self._connect_existing_bucket(notifications)
-        for alias in settings.seal_key_aliases if settings.seals.enabled else ():
-            self._create_key(alias)
+        if settings.seals.enabled:
+            for alias, kept in zip_longest(settings.seal_key_aliases, settings.seals.kept_keys):
+                self._create_key(alias, kept)
         self.run_seed("Create")
 
     def caller(self, statements: list[Statement], principal: str | None = None) -> Caller:
@@ -110,12 +112,14 @@ class Resources:
                 events.put_rule(Name=id[-64:], EventPattern=json.dumps(rule["EventPattern"]))
                 events.put_targets(Rule=id[-64:], Targets=rule["Targets"])
 
-    def _create_key(self, alias: str) -> None:
-        target = self.template.one("AWS::KMS::Alias", AliasName=alias)["TargetKeyId"]
-        key, self.keys_by_alias[alias] = self.template.resolved[target], target
+    def _create_key(self, alias: str, kept: str | None) -> None:
+        """A policy names a key that the stack makes by its logical id, and a kept one by its ARN."""
         if alias not in [each["AliasName"] for each in self.kms.list_aliases()["Aliases"]]:
-            made = self.kms.create_key(KeySpec=key["KeySpec"], KeyUsage=key["KeyUsage"])
+            made = self.kms.create_key(KeySpec="ECC_NIST_P256", KeyUsage="SIGN_VERIFY")
             self.kms.create_alias(AliasName=alias, TargetKeyId=made["KeyMetadata"]["KeyId"])
+        self.keys_by_alias[alias] = (
+            kept or self.template.one("AWS::KMS::Alias", AliasName=alias)["TargetKeyId"]
+        )
 
 
 def _inline_code(function: Properties) -> dict[str, Any]:
