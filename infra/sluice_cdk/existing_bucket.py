@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from aws_cdk import Annotations, Stack, Stage, Token
+from aws_cdk import Annotations, CfnResource, Stack, Stage, Token
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_iam as iam
@@ -57,6 +57,10 @@ class ExistingBucket(Bucket):
         stack = Stack.of(self)
         hosts_own = {child.node.id for child in stack.node.children}
         self.bucket.enable_event_bridge_notification()
+        # Otherwise S3 tests each of the owner's destinations, and one that is stale fails the deploy.
+        notifications = self.bucket.node.find_child("Notifications").node.default_child
+        assert isinstance(notifications, CfnResource)
+        notifications.add_property_override("SkipDestinationValidation", True)
         for child in stack.node.children:  # The CDK has one function for all of a stack's notifications.
             if child.node.id not in hosts_own:
                 acknowledge_notifications_handler(child)

@@ -1,8 +1,15 @@
 """`sluice status`, and its probe."""
 
-import boto3
+from dataclasses import replace
 
-from tests.support.deployment import CENTRAL
+import boto3
+import pytest
+
+from sluice.cli.setup import Setup
+from sluice.core.clock import Clock
+from sluice.core.errors import SluiceError
+from sluice.health.probe import Probe
+from tests.support.deployment import CENTRAL, CONFIG
 from tests.support.records import GARBAGE, activities
 
 
@@ -50,3 +57,30 @@ def test_status_says_when_firehose_has_not_delivered_the_probe(deployed):
     boto3.DEFAULT_SESSION.events.register("after-call.s3.PutObject", run_the_function)
     stalled = deployed.run("status", "--probe", "ki4g/production", "--timeout", 0, expect=1)
     assert "Firehose has not delivered" in stalled.stderr
+    assert all(part in stalled.stderr for part in ("EventBridge", "versioning", "when it is 15 minutes old"))
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_probe_outlasts_a_new_stacks_first_minutes(deployed, is_new):
+    start = deployed.clock.time()
+
+    def sleep(seconds):
+        deployed.clock.sleep(seconds * 20)
+        if deployed.clock.time() < start + 300:
+            deployed.live.discard()  # S3 does not yet announce uploads.
+        deployed.settle()
+
+    def deny_the_first_reads(parsed, http_response, **_):
+        if deployed.clock.time() == start:
+            http_response.status_code, parsed["Error"] = 404, {"Code": "404"}
+
+    boto3.DEFAULT_SESSION.events.register_first("after-call.s3.HeadObject", deny_the_first_reads)
+    setup = Setup.of(config=CONFIG)
+    runner = replace(setup.runner, clock=Clock(deployed.clock.time, sleep))
+    probe = Probe(runner, setup.schema, "ki4g/production", start + 1200, start + 900 * is_new)
+    if is_new:
+        assert probe.await_line(probe.await_receipt(probe.send()))
+        assert deployed.json("verify")["delivered"] == len(deployed.lines()) == 1
+    else:  # An old stack that misses an upload is broken, and a second try would hide that.
+        with pytest.raises(SluiceError, match="no function has finished it"):
+            probe.await_receipt(probe.send())

@@ -78,6 +78,11 @@ class Queue:
             counts["ApproximateNumberOfMessagesNotVisible"]
         )
 
+    def created(self) -> float:
+        """When the queue, and so its stack, was made, in seconds since 1970."""
+        reply = self._client.get_queue_attributes(QueueUrl=self._url, AttributeNames=["CreatedTimestamp"])
+        return float(reply["Attributes"]["CreatedTimestamp"])
+
     def redrive(self) -> int:
         """Moves the dead letters back to this queue, and returns how many there were."""
         moved = 0

@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 import msgspec
+from botocore.exceptions import ClientError
 
 from sluice.cli import options
 from sluice.cli.output import pair_counts, print_json, print_pairs, print_table, say, warn, warn_of_typos
 from sluice.cli.setup import Setup
 from sluice.core.errors import SluiceError
 from sluice.health import status as inquiry
-from sluice.health.probe import Probe
+from sluice.health.probe import WARM_UP_SECONDS, Probe
 from sluice.tenants.names import BadName, pair_of
 from sluice.tenants.whitelist import Whitelist
 
@@ -32,7 +33,7 @@ _PROBE_SECONDS = 180  # Besides Firehose's buffering.
     "--timeout",
     type=click.IntRange(0, 86400),
     metavar="SECONDS",
-    help="How long to wait for the probe.  [default: 180 and two buffer intervals]",
+    help="How long to wait for the probe.  [default: 180 and two buffer intervals; more for a new stack]",
 )
 @options.as_json
 def status(hours: int, probe: str | None, timeout: int | None, **flags: Any) -> None:
@@ -108,6 +109,14 @@ def _results(found: inquiry.Status) -> Counter[str]:
     return Counter(verdict.result if verdict else "not yet verified" for verdict in found.hours.values())
 
 
+def _warm_from(setup: Setup) -> float:
+    """A probe needs no right to the queue, so without that right the stack is taken to be old."""
+    try:
+        return setup.queue(setup.settings.queue_name("filter")).created() + WARM_UP_SECONDS
+    except ClientError:
+        return 0
+
+
 def _probe(setup: Setup, name: str, timeout: int | None) -> None:
     settings, clock = setup.settings, setup.runner.clock
     try:
@@ -121,10 +130,16 @@ def _probe(setup: Setup, name: str, timeout: int | None) -> None:
         raise SluiceError(
             f"nothing is delivered before the start_time, {settings.start_time:%Y-%m-%d %H:%M} UTC"
         )
+    start, warm_from = clock.time(), _warm_from(setup)
     if timeout is None:
         timeout = _PROBE_SECONDS + 2 * settings.firehose.buffer_seconds * (settings.mode == "firehose")
-    start = clock.time()
-    probe = Probe(setup.runner, setup.schema, pair, start + timeout)
+        timeout += max(0, round(warm_from - start))
+    if start < warm_from:
+        warn(
+            "The stack is new. S3 takes about 5 minutes to start EventBridge events, and up to 15 to settle "
+            "versioning, so the probe allows for that and uploads its file again if it is not noticed."
+        )
+    probe = Probe(setup.runner, setup.schema, pair, start + timeout, warm_from)
     warn(f"Sent {(source := probe.send()).url}; waiting up to {timeout} s.")
     receipt = probe.await_receipt(source)
     warn(f"Forwarded after {clock.time() - start:.0f} s.")

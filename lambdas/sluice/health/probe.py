@@ -4,6 +4,7 @@ import gzip
 import io
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
@@ -19,13 +20,17 @@ from sluice.formats.inflate import inflate
 from sluice.formats.protobuf.builder import build_record, framed
 from sluice.formats.protobuf.schema import Schema
 from sluice.state.receipts import Receipt
-from sluice.storage import Source
+from sluice.storage import NotFound, Source
 
 T = TypeVar("T")
 
 MARK = "sluice-probe"
 
+# S3 takes about 5 minutes to start new EventBridge events, and up to 15 to settle a bucket's new versioning.
+WARM_UP_SECONDS = 900
+
 _POLL_SECONDS = 3
+_RESEND_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -36,17 +41,24 @@ class Probe:
     schema: Schema
     pair: str
     until: float  # When to stop waiting.
+    warm_from: float = 0  # Before this the stack is new, and S3 may not yet announce or serve a file.
 
     def send(self) -> Source:
-        mark, now, dest = f"{MARK}-{uuid.uuid4()}", self.runner.clock.now(), self.runner.job.root
+        mark, now = f"{MARK}-{uuid.uuid4()}", self.runner.clock.now()
         key = f"{layout.SOURCES}{layout.hour_folder(f'{now:%Y-%m-%dT%H}')}{mark}.gz"
-        dest.put(key, io.BytesIO(gzip.compress(self._record(mark, now))))
-        return self.runner.storage.identify(dest.url(key))
+        return self._upload(key, gzip.compress(self._record(mark, now)))
 
     def await_receipt(self, source: Source) -> Receipt:
+        """An upload that a new stack misses is never announced, so the same file is uploaded again."""
+        clock, root, sent = self.runner.clock, self.runner.job.root, {source.id: self.runner.clock.time()}
+
         def finished() -> Receipt | None:
-            stored = self.runner.receipts.get(source.id)
-            return stored.receipt if stored and stored.receipt.finished else None
+            receipts = [stored.receipt for each in sent if (stored := self.runner.receipts.get(each))]
+            last_sent = max(sent.values())
+            if not receipts and last_sent < self.warm_from and clock.time() >= last_sent + _RESEND_SECONDS:
+                key = source.url.removeprefix(root.url())
+                sent[self._upload(key, root.get(key).data).id] = clock.time()
+            return next((receipt for receipt in receipts if receipt.finished), None)
 
         receipt = self._await(
             finished, "no function has finished it; look at the queue and the function's log"
@@ -63,20 +75,28 @@ class Probe:
         def holder() -> str | None:
             for key, modified in dest.entries(layout.Partition(self.pair, receipt.hours[0]).folder):
                 if key not in seen and modified >= receipt.source.arrived:
-                    seen.add(key)
                     with dest.open(key) as file:
+                        seen.add(key)
                         if any(wanted in line for line in filled_lines(inflate(file))):
                             return dest.url(key)
             return None
 
         return self._await(holder, "Firehose has not delivered it; look at the stream's log and at errors/")
 
+    def _upload(self, key: str, body: bytes) -> Source:
+        root = self.runner.job.root
+        root.put(key, io.BytesIO(body))
+        return self._await(lambda: self.runner.storage.identify(root.url(key)), "S3 does not serve it")
+
     def _await(self, look: Callable[[], T | None], otherwise: str) -> T:
-        while not (found := look()):
-            if self.runner.clock.time() >= self.until:
-                raise SluiceError(f"the probe timed out: {otherwise}")
+        while True:
+            with suppress(NotFound):  # While versioning is new, S3 may deny having an object that it has.
+                if found := look():
+                    return found
+            if (now := self.runner.clock.time()) >= self.until:
+                hint = ". The stack is new, so try again when it is 15 minutes old" * (now < self.warm_from)
+                raise SluiceError(f"the probe timed out: {otherwise}{hint}")
             self.runner.clock.sleep(_POLL_SECONDS)
-        return found
 
     def _record(self, mark: str, now: datetime) -> bytes:
         """`mark` goes into the first string field that names no pair or time."""

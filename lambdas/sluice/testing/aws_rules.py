@@ -10,7 +10,7 @@ from sluice.testing.template import Template
 
 
 def broken_rules(template: Template) -> list[str]:
-    rules = (_unreadable_assets, _oversized_variables, _overlapping_rules, _policies_that_go)
+    rules = (_unreadable_assets, _oversized_variables, _overlapping_rules, _policies_that_go, _validations)
     return [problem for rule in rules for problem in rule(template)]
 
 
@@ -49,3 +49,9 @@ def _policies_that_go(template: Template) -> Iterator[str]:
             bucket = template.raw.get(template.resolved[id]["Bucket"], {})
             if bucket.get("DeletionPolicy") == "Retain":
                 yield f"{id} would be deleted while its bucket stays"
+
+
+def _validations(template: Template) -> Iterator[str]:
+    """Setting a bucket's notifications tests every destination in them, those of its owner too."""
+    for each in template.all("Custom::S3BucketNotifications", Managed=False, SkipDestinationValidation=False):
+        yield f"a stale notification of {each['BucketName']}'s owner would fail the deploy"
