@@ -1,5 +1,6 @@
 """The CloudWatch alarms. docs/runbook.md has an entry for each kind."""
 
+import math
 from collections.abc import Sequence
 
 from aws_cdk import Aws, Duration
@@ -19,6 +20,7 @@ from sluice_cdk.worker import QueueFunction
 _HOUR = Duration.hours(1)
 _BACKFILL_AGE = Duration.days(1)  # Years of history are queued at once.
 _BUFFERS_UNTIL_STALE = 3
+_PERIOD_SECONDS = 300  # Of a metric that names no other.
 
 
 class Alarms(Construct):
@@ -54,7 +56,7 @@ class Alarms(Construct):
         self._add_errors(verifier)
         for helper in helpers:
             self._add_errors(helper)
-            self._add("queue-age", metrics.age(helper.queue), _BACKFILL_AGE.to_seconds(), of=helper)
+            self._add_queue_age(helper, _BACKFILL_AGE)
 
     def on_workers(
         self, live: QueueFunction, backfill: QueueFunction, routes: Sequence[QueueFunction]
@@ -67,7 +69,7 @@ class Alarms(Construct):
         for worker in (live, backfill, *routes):
             age = _BACKFILL_AGE if worker is backfill else Duration.minutes(limits.queue_age_minutes)
             self._add("dead-letters", metrics.waiting(worker.dead_letters), of=worker)
-            self._add("queue-age", metrics.age(worker.queue), age.to_seconds(), of=worker)
+            self._add_queue_age(worker, age)
             self._add_errors(worker)
             self._add("quarantine", metrics.emitted(worker, "RecordsQuarantined"), of=worker)
 
@@ -76,6 +78,18 @@ class Alarms(Construct):
         self._add("firehose-throttled", metrics.throttled(stream), periods=3)
         self._add("firehose-freshness", metrics.freshness(stream), max(stale, 900))
         self._add("partition-cap", metrics.over_partition_cap(stream))
+
+    def _add_queue_age(self, worker: QueueFunction, age: Duration) -> None:
+        """Looks back over a whole visibility timeout, since a retried message is seen only once in each."""
+        periods = math.ceil(worker.visibility / _PERIOD_SECONDS) + 1
+        self._add(
+            "queue-age",
+            metrics.longest_wait(worker),
+            age.to_seconds(),
+            of=worker,
+            periods=periods,
+            breaches=1,
+        )
 
     def _add_errors(self, function: Function) -> None:
         """Looks back five periods: Lambda dates an error by its invocation's start, up to 15 minutes ago."""

@@ -46,6 +46,13 @@ def age(queue: sqs.Queue) -> Metric:
     return queue.metric_approximate_age_of_oldest_message()
 
 
+def longest_wait(worker: QueueFunction) -> IMetric:
+    """SQS leaves out messages that were received three times, so the function reports their age itself."""
+    parts = {"queued": age(worker.queue), "retried": emitted(worker, "RetriedMessageAge", "Maximum")}
+    longest = "MAX([FILL(queued, 0), FILL(retried, 0)])"
+    return MathExpression(expression=longest, using_metrics=parts, label=worker.purpose)
+
+
 def throttled(stream: str) -> Metric:
     return _of_stream(stream, "ThrottledRecords", "Sum")
 

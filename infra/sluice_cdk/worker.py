@@ -27,7 +27,7 @@ class QueueFunction(Function):
         limits, queue_name = settings.function, settings.queue_name(role)
         concurrency = limits.backfill_concurrency if role == "backfill" else limits.max_concurrency
         is_proof = role in ("check", "seal")  # Each of their messages is a whole invocation's work.
-        visibility = _VISIBILITY_PER_TIMEOUT * self.timeout
+        self.visibility = visibility = _VISIBILITY_PER_TIMEOUT * self.timeout
         self.dead_letters = self._queue("DeadLetters", dead_letter_queue(queue_name), 60)
         max_receives = _LONGEST_WAIT.to_seconds() // visibility
         redrive_policy = sqs.DeadLetterQueue(queue=self.dead_letters, max_receive_count=max_receives)

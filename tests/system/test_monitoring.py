@@ -43,14 +43,17 @@ def exercised(everything, moto, capsys, monkeypatch):
     deployed.settle()
     deployed.clock.sleep(5400)
     deployed.verify_hours()
-    logged = [json.loads(line) for line in capsys.readouterr().out.splitlines() if '"_aws"' in line]
     return deployed, {
         (group["Namespace"], metric["Name"], dimension, line[dimension])
-        for line in logged
-        for group in line["_aws"]["CloudWatchMetrics"]
+        for line in logged(capsys)
+        for group in line.get("_aws", {}).get("CloudWatchMetrics", [])
         for (dimension,) in group["Dimensions"]
         for metric in group["Metrics"]
     }
+
+
+def logged(capsys):
+    return [json.loads(line) for line in capsys.readouterr().out.splitlines() if line.startswith("{")]
 
 
 def metrics_read(stack):
@@ -115,3 +118,18 @@ def test_silence_from_the_hourly_verifier_is_an_alarm(everything):
     assert re.fullmatch(r"cron\(\d+ \* \* \* \? \*\)", rule["ScheduleExpression"]), "not hourly"
     (target,) = rule["Targets"]
     assert everything.resolved[target["Arn"]]["FunctionName"] == alarm["Dimensions"][0]["Value"]
+
+
+def test_queue_age_sees_a_message_that_sqs_no_longer_counts_even_if_the_function_dies(deployed, capsys):
+    deployed.upload(activities(1))
+    deployed.intercept = lambda call, proceed: call.kill()
+    for _ in range(3):
+        deployed.live.wait()
+        deployed.live.poll()
+    alarm = deployed.template.one("AWS::CloudWatch::Alarm", AlarmName="wap-audit-tenant-filter-queue-age-dev")
+    (age,) = [line["RetriedMessageAge"][0] for line in logged(capsys) if "RetriedMessageAge" in line]
+    assert deployed.live.age_by_sqs() < alarm["Threshold"] <= age
+    read = {each["MetricStat"]["Metric"]["MetricName"]: each["MetricStat"] for each in alarm["Metrics"][1:]}
+    assert read.keys() == {"ApproximateAgeOfOldestMessage", "RetriedMessageAge"}
+    looks_back = alarm["EvaluationPeriods"] * read["RetriedMessageAge"]["Period"]
+    assert (looks_back > deployed.live.queue["VisibilityTimeout"], alarm["DatapointsToAlarm"]) == (True, 1)

@@ -47,6 +47,9 @@ class QueueHandler:
         try:
             match event:
                 case {"Records": [{"receiptHandle": _}, *_]}:
+                    self.telemetry.note_retried_messages(
+                        event["Records"], self.dispatcher.runner.clock.time()
+                    )
                     invocation = _Invocation(self, context, MAX_ATTEMPTS)
                     if self.is_thread_safe:
                         invocation.start_at_once(_small_and_new(list(map(SQSRecord, event["Records"]))))

@@ -54,6 +54,7 @@ class ProofHandler:
 
     def __call__(self, event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
         deadline = Deadline(lambda: context.get_remaining_time_in_millis() / 1000 - _MARGIN_SECONDS)
+        self.telemetry.note_retried_messages(event["Records"], self.clock.time())
         failed = []
         for record in event["Records"]:
             receives = int(record["attributes"]["ApproximateReceiveCount"])

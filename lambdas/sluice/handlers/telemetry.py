@@ -2,6 +2,8 @@
 
 import traceback
 from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from aws_lambda_powertools import Logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
@@ -11,6 +13,8 @@ from sluice.aws.queues import WorkItem
 from sluice.handlers.dispatch import ItemResult
 
 NAMESPACE = "Sluice"
+
+_UNSEEN_BY_SQS = 3  # Receives. SQS then leaves a message out of ApproximateAgeOfOldestMessage.
 
 
 class Telemetry:
@@ -23,6 +27,18 @@ class Telemetry:
 
     def count(self, metric: str, value: int = 1) -> None:
         self._counts[metric] += value
+
+    def note_retried_messages(self, records: Iterable[Mapping[str, Any]], now: float) -> None:
+        """Reports the age that SQS leaves out, at once, since the invocation may not live to report it."""
+        ages = [
+            now - int(attributes["SentTimestamp"]) / 1000
+            for attributes in (record.get("attributes") or {} for record in records)
+            if int(attributes.get("ApproximateReceiveCount", 1)) >= _UNSEEN_BY_SQS
+            and "SentTimestamp" in attributes
+        ]
+        if ages:
+            self._metrics.add_metric("RetriedMessageAge", MetricUnit.Seconds, max(ages))
+            self._metrics.flush_metrics()
 
     def item_done(self, item: WorkItem, result: ItemResult) -> None:
         tally = result.tally

@@ -50,6 +50,11 @@ class Poller:
     def visible(self) -> list[Message]:
         return [message for message in self.messages() if message.visible_at <= self.deployment.clock.time()]
 
+    def age_by_sqs(self) -> float:
+        """ApproximateAgeOfOldestMessage, which leaves out messages that were received three times."""
+        now = self.deployment.clock.time()
+        return max((now - each.sent_at for each in self.messages() if each.receives < 3), default=0)
+
     def send(self, body: object) -> None:
         text = body if isinstance(body, str) else json.dumps(body)
         self.sqs.send_message(QueueUrl=self.url, MessageBody=text)
