@@ -9,7 +9,7 @@ from aws_cdk import aws_cloudwatch_actions as actions
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sns_subscriptions as subscriptions
-from aws_cdk.aws_cloudwatch import TreatMissingData
+from aws_cdk.aws_cloudwatch import ComparisonOperator, TreatMissingData
 from constructs import Construct
 
 from sluice.config import Settings
@@ -73,6 +73,24 @@ class Alarms(Construct):
             self._add_errors(worker)
             self._add("quarantine", metrics.emitted(worker, "RecordsQuarantined"), of=worker)
 
+    def on_producers(self, live: QueueFunction) -> None:
+        """An hour in which nothing arrived is verified, so only this tells of a producer that is cut off."""
+        watched = sorted(
+            (each.max_silent_hours, each.account)
+            for each in self._settings.producers
+            if each.max_silent_hours
+        )
+        # A file's name tells only its account, so of an account's roles the strictest counts.
+        for account, hours in {account: hours for hours, account in reversed(watched)}.items():
+            self._add(
+                "producer-silent",
+                metrics.files_from(account, live),
+                of=account,
+                periods=hours,
+                missing=TreatMissingData.BREACHING,
+                comparison=ComparisonOperator.LESS_THAN_THRESHOLD,
+            )
+
     def on_stream(self) -> None:
         stream, stale = self._settings.stream, _BUFFERS_UNTIL_STALE * self._settings.firehose.buffer_seconds
         self._add("firehose-throttled", metrics.throttled(stream), periods=3)
@@ -80,13 +98,14 @@ class Alarms(Construct):
         self._add("partition-cap", metrics.over_partition_cap(stream))
 
     def _add_queue_age(self, worker: QueueFunction, age: Duration) -> None:
-        """Looks back over a whole visibility timeout, since a retried message is seen only once in each."""
-        periods = math.ceil(worker.visibility / _PERIOD_SECONDS) + 1
+        self._add("queue-age", metrics.age(worker.queue), age.to_seconds(), of=worker)
+        # A retried message is seen only once in each visibility timeout, so look back over a whole one.
+        periods, retried = math.ceil(worker.visibility / _PERIOD_SECONDS) + 1, metrics.retried_age(worker)
         self._add(
             "queue-age",
-            metrics.longest_wait(worker),
+            retried,
             age.to_seconds(),
-            of=worker,
+            of=f"{worker.purpose}-retried",
             periods=periods,
             breaches=1,
         )
@@ -101,12 +120,13 @@ class Alarms(Construct):
         metric: cloudwatch.IMetric,
         threshold: float = 1,
         *,
-        of: Function | None = None,
+        of: Function | str | None = None,
         periods: int = 1,
         breaches: int | None = None,
         missing: TreatMissingData = TreatMissingData.NOT_BREACHING,
+        comparison: ComparisonOperator = ComparisonOperator.GREATER_THAN_OR_EQUAL_TO_THRESHOLD,
     ) -> None:
-        name = f"{of.purpose}-{kind}" if of else kind
+        name = f"{of.purpose if isinstance(of, Function) else of}-{kind}" if of else kind
         alarm = cloudwatch.Alarm(
             self,
             name,
@@ -114,6 +134,7 @@ class Alarms(Construct):
             alarm_description=f"Sluice, {self._settings.env}: see docs/runbook.md#{kind}",
             metric=metric,
             threshold=threshold,
+            comparison_operator=comparison,
             evaluation_periods=periods,
             datapoints_to_alarm=breaches,
             treat_missing_data=missing,

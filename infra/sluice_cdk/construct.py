@@ -94,6 +94,7 @@ class Sluice(Construct):
         self.alarm_topic = alarms.topic
         alarms.on_verifier(verifier, proof)
         alarms.on_workers(live, backfill, routes)
+        alarms.on_producers(live)
         if settings.mode == "firehose":
             stream = IntegratedStream(self, "Integrated", settings, inputs.schema, central, key)
             live.function.node.add_dependency(stream)

@@ -44,9 +44,7 @@ class Dashboard(Construct):
             ],
             "Messages waiting": [metrics.waiting(each.queue) for each in workers],
             "Oldest message": [metrics.age(each.queue) for each in workers],
-            "Oldest retried message": [
-                metrics.emitted(each, "RetriedMessageAge", "Maximum") for each in workers
-            ],
+            "Oldest retried message": [metrics.retried_age(each) for each in workers],
             "Dead letters": [metrics.waiting(each.dead_letters) for each in workers],
             "Failed attempts": [metrics.emitted(each, "Failures") for each in workers],
             "Longest run": [each.function.metric_duration(statistic="Maximum") for each in functions],

@@ -1,6 +1,7 @@
 """The metrics that the alarms and the dashboard read."""
 
 from aws_cdk import Duration
+from aws_cdk import aws_logs as logs
 from aws_cdk import aws_sqs as sqs
 from aws_cdk.aws_cloudwatch import IMetric, MathExpression, Metric
 
@@ -38,6 +39,21 @@ def dropped_share(function: Function, *, jump: bool = False) -> MathExpression:
     return MathExpression(expression=formula, using_metrics=counts, period=hour, label="dropped, %")
 
 
+def files_from(account: str, live: Function) -> Metric:
+    """Counts the filter's log lines, so that only a producer that is watched costs a metric."""
+    wanted = {"$.message": "filtered", "$.producer": account}
+    pattern = logs.FilterPattern.all(
+        *(logs.FilterPattern.string_value(key, "=", value) for key, value in wanted.items())
+    )
+    counter = live.logs.add_metric_filter(
+        f"FilesFrom{account}",
+        filter_pattern=pattern,
+        metric_namespace=NAMESPACE,
+        metric_name=f"{live.name}/FilesFrom{account}",
+    )
+    return counter.metric(statistic="Sum", period=Duration.hours(1))
+
+
 def waiting(queue: sqs.Queue) -> Metric:
     return queue.metric_approximate_number_of_messages_visible()
 
@@ -46,11 +62,9 @@ def age(queue: sqs.Queue) -> Metric:
     return queue.metric_approximate_age_of_oldest_message()
 
 
-def longest_wait(worker: QueueFunction) -> IMetric:
+def retried_age(worker: QueueFunction) -> Metric:
     """SQS leaves out messages that were received three times, so the function reports their age itself."""
-    parts = {"queued": age(worker.queue), "retried": emitted(worker, "RetriedMessageAge", "Maximum")}
-    longest = "MAX([FILL(queued, 0), FILL(retried, 0)])"
-    return MathExpression(expression=longest, using_metrics=parts, label=worker.purpose)
+    return emitted(worker, "RetriedMessageAge", "Maximum")
 
 
 def throttled(stream: str) -> Metric:

@@ -39,7 +39,7 @@ def exercised(everything, moto, capsys, monkeypatch):
     deployed.allow("ki4g/production", "new/production")
     deployed.run("backfill", "--tenant", "new", "--remote")
     for poller in deployed.pollers:
-        poller.send("not an event")
+        poller.send("not an event")  # It comes back several times.
     deployed.settle()
     deployed.clock.sleep(5400)
     deployed.verify_hours()
@@ -61,8 +61,8 @@ def metrics_read(stack):
         for metric in [
             each["MetricStat"]["Metric"] for each in alarm.get("Metrics", []) if "MetricStat" in each
         ] or [alarm]:
-            (dimension,) = metric["Dimensions"]
-            yield metric["Namespace"], metric["MetricName"], dimension["Name"], dimension["Value"]
+            for dimension in metric.get("Dimensions", []):  # A producer's has none, and a test of its own.
+                yield metric["Namespace"], metric["MetricName"], dimension["Name"], dimension["Value"]
     for widget in json.loads(stack.one("AWS::CloudWatch::Dashboard")["DashboardBody"])["widgets"]:
         yield from (tuple(line[:4]) for line in widget["properties"].get("metrics", []) if len(line) >= 4)
 
@@ -126,10 +126,28 @@ def test_queue_age_sees_a_message_that_sqs_no_longer_counts_even_if_the_function
     for _ in range(3):
         deployed.live.wait()
         deployed.live.poll()
-    alarm = deployed.template.one("AWS::CloudWatch::Alarm", AlarmName="wap-audit-tenant-filter-queue-age-dev")
-    (age,) = [line["RetriedMessageAge"][0] for line in logged(capsys) if "RetriedMessageAge" in line]
+    name = "wap-audit-tenant-filter-retried-queue-age-dev"
+    alarm = deployed.template.one("AWS::CloudWatch::Alarm", AlarmName=name, DatapointsToAlarm=1)
+    (age,) = [line[alarm["MetricName"]][0] for line in logged(capsys) if alarm["MetricName"] in line]
     assert deployed.live.age_by_sqs() < alarm["Threshold"] <= age
-    read = {each["MetricStat"]["Metric"]["MetricName"]: each["MetricStat"] for each in alarm["Metrics"][1:]}
-    assert read.keys() == {"ApproximateAgeOfOldestMessage", "RetriedMessageAge"}
-    looks_back = alarm["EvaluationPeriods"] * read["RetriedMessageAge"]["Period"]
-    assert (looks_back > deployed.live.queue["VisibilityTimeout"], alarm["DatapointsToAlarm"]) == (True, 1)
+    assert alarm["EvaluationPeriods"] * alarm["Period"] > deployed.live.queue["VisibilityTimeout"]
+
+
+def test_a_watched_producer_that_sends_no_file_is_an_alarm(everything, moto, caplog, monkeypatch):
+    deployed = Deployment(everything)
+    for name in (
+        "111122223333-a.gz",
+        "111122223333/444455556666-a.gz",
+        "year=2026/111122223333-b.gz",
+        "c.gz",
+    ):
+        deployed.upload(activities(1), name)
+    deployed.settle()
+    counter = everything.one("AWS::Logs::MetricFilter")
+    wanted = dict(re.findall(r'\$\.(\w+) = "(\w+)"', counter["FilterPattern"]))
+    assert sum(wanted.items() <= vars(line).items() for line in caplog.records) == 2
+    assert counter["LogGroupName"] == deployed.live.function["LoggingConfig"]["LogGroup"]
+    alarm = everything.one("AWS::CloudWatch::Alarm", AlarmName="wap-audit-111122223333-producer-silent-dev")
+    assert alarm["MetricName"] == counter["MetricTransformations"][0]["MetricName"]
+    assert (alarm["ComparisonOperator"], alarm["TreatMissingData"]) == ("LessThanThreshold", "breaching")
+    assert alarm["EvaluationPeriods"] * alarm["Period"] == 6 * 3600

@@ -161,6 +161,7 @@ class ProducerSettings(Section, frozen=True):
 
     role: _Principal
     tenants: Annotated[tuple[_Name, ...], Meta(min_length=1)] | None = None
+    max_silent_hours: Annotated[int, Meta(ge=1, le=24)] | None = None  # Firehose discards after 24.
 
     @property
     def account(self) -> str:

@@ -11,6 +11,7 @@ from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 from sluice.aws.errors import EXPECTED_ERRORS, describe_error
 from sluice.aws.queues import WorkItem
 from sluice.handlers.dispatch import ItemResult
+from sluice.tenants.producers import account_in
 
 NAMESPACE = "Sluice"
 
@@ -50,9 +51,11 @@ class Telemetry:
             "unknown_fields": tally.unknown_fields,
             "time_fallbacks": tally.time_fallbacks,
         }
+        account = account_in(item.url)  # The alarm for a silent producer counts log lines by this.
         is_clean = not (tally.quarantined or tally.unknown_fields or tally.time_fallbacks)
         (self.logger.info if is_clean else self.logger.warning)(
-            result.what, extra={"source": item.url, **counts}
+            result.what,
+            extra={"source": item.url, "producer": account if account.isdigit() else None, **counts},
         )
         self.count("RecordsQuarantined", tally.quarantined)
         self.count("RecordsWithUnknownFields", tally.unknown_fields)

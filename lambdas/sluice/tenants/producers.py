@@ -10,8 +10,12 @@ from sluice.tenants.names import tenant_of
 
 
 def account_of(source: Source) -> str:
+    return account_in(source.url)
+
+
+def account_in(url: str) -> str:
     """The bucket policy lets a producer write only files whose names begin with its account id."""
-    return source.url.rpartition("/")[2][:12]
+    return url.rpartition("/")[2][:12]
 
 
 class ProducerPermissions(Struct, frozen=True):
