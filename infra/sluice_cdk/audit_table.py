@@ -1,5 +1,7 @@
 """Querying the delivered lines with Athena."""
 
+from typing import Any
+
 from aws_cdk import Aws
 from aws_cdk import aws_athena as athena
 from aws_cdk import aws_glue as glue
@@ -8,10 +10,13 @@ from constructs import Construct
 from sluice.config import Settings
 from sluice.core import layout
 from sluice.formats.protobuf.messages import Messages
+from sluice.formats.protobuf.schema import Schema
 from sluice.ingest.tables.definition import table_input
 from sluice_cdk.audit_columns import AuditColumns
+from sluice_cdk.audit_view import has_fine_times, view_input
 
 TABLE = "integrated"
+LINES_TABLE = "integrated_lines"  # Only where TABLE is a view.
 
 _YEARS = (2000, 2100)  # A record with a time outside them is filed by its arrival.
 _ONE_DAY = "tenant = ? AND landscape = ? AND year = ? AND month = ? AND day = ?"
@@ -26,14 +31,12 @@ class AuditTable(Construct):
         database = glue.CfnDatabase(
             self, "Database", catalog_id=Aws.ACCOUNT_ID, database_input={"name": settings.database}
         )
-        table = glue.CfnTable(
-            self, "Table", catalog_id=Aws.ACCOUNT_ID, database_name=settings.database, table_input={}
-        )
-        location = settings.central_url + layout.INTEGRATED
-        table.add_property_override(
-            "TableInput", table_input(TABLE, location, columns.types, layout.PARTS, _YEARS, columns.serde)
-        )
-        table.node.add_dependency(database)
+        for table_id, definition in _tables(settings, messages, columns).items():
+            table = glue.CfnTable(
+                self, table_id, catalog_id=Aws.ACCOUNT_ID, database_name=settings.database, table_input={}
+            )
+            table.add_property_override("TableInput", definition)
+            table.node.add_dependency(database)
 
         results = athena.CfnWorkGroup.ResultConfigurationProperty(
             output_location=settings.central_url + layout.QUERY_RESULTS,
@@ -60,6 +63,17 @@ class AuditTable(Construct):
                 work_group=workgroup.ref,
                 query_string=query,
             )
+
+
+def _tables(settings: Settings, messages: Messages, columns: AuditColumns) -> dict[str, dict[str, Any]]:
+    location, types = settings.central_url + layout.INTEGRATED, columns.types
+    if not (isinstance(messages, Schema) and has_fine_times(messages)):
+        return {"Table": table_input(TABLE, location, types, layout.PARTS, _YEARS, columns.serde)}
+    lines = table_input(
+        LINES_TABLE, location, types | {"_time": "string"}, layout.PARTS, _YEARS, columns.serde
+    )
+    with_keys = types | {key["Name"]: key["Type"] for key in lines["PartitionKeys"]}
+    return {"Lines": lines, "Table": view_input(TABLE, settings.database, LINES_TABLE, with_keys)}
 
 
 def _queries(columns: list[str]) -> dict[str, tuple[str, str]]:

@@ -37,6 +37,8 @@ def assert_fits(value, kind, serde):
             assert_fits(item, split_top(inner)[-1], serde)
     else:
         assert isinstance(value, JSON_TYPES[outer])
+        # One of Athena's two readers takes no more than three digits of a second.
+        assert outer != "timestamp" or not re.search(r"\.\d{4}", value)
         assert outer != "int" or -(2**31) <= value < 2**31
 
 
