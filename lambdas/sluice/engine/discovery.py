@@ -10,6 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from sluice.core import layout
 from sluice.core.clock import Deadline
 from sluice.core.concurrency import map_concurrently
@@ -30,6 +32,7 @@ _OWN_FOLDERS = (
     *(layout.SCHEMAS, layout.SEALS, layout.PROOF),
 )
 _NOTE_AS_OUT_OF_RANGE = "INSERT OR IGNORE INTO listed VALUES (?, ?)"
+_NOTE_AS_MAYBE_LATE = "INSERT OR IGNORE INTO maybe_late VALUES (?, ?)"
 _NOTE_AS_SELECTED = """
     INSERT INTO listed VALUES (?, NULL)
     ON CONFLICT (id) DO UPDATE SET out_of_range_arrival = NULL WHERE out_of_range_arrival IS NOT NULL
@@ -66,6 +69,12 @@ class Selection:
 
     def in_range(self, source: Source) -> bool:
         return not ((self.start and source.arrived < self.start) or (self.end and source.arrived >= self.end))
+
+    def may_have_missed(self, source: Source) -> bool:
+        """Whether the source is dated before the range, but may have appeared after its own hour's check."""
+        return bool(
+            source.is_multipart and self.start and self.start - FOLDER_SLACK <= source.arrived < self.start
+        )
 
     def is_history(self, source: Source) -> bool:
         return bool(self.history_ends and source.arrived < self.history_ends and is_s3(source.url))
@@ -157,17 +166,26 @@ def source_ids(
 ) -> Iterator[tuple[str, Source | None]]:
     """Each listed source that is in range, once, and then the ids of other receipts that may be.
 
-    The hourly run gives the ids that were `marked` in its hour. The others are then those that changed in it.
+    The hourly run gives the ids that were `marked` in its hour. The others are then those that changed in it,
+    and the multipart uploads of earlier hours that have no receipt.
     """
     with closing(sqlite3.connect("")) as db:  # On disk, since a bucket may hold millions of sources.
         db.execute("CREATE TABLE listed (id PRIMARY KEY, out_of_range_arrival) WITHOUT ROWID")
+        db.execute("CREATE TABLE maybe_late (receipt PRIMARY KEY, source) WITHOUT ROWID")
         for source in _listed(storage, selection, root):
             deadline.check()
             if not selection.in_range(source):
                 db.execute(_NOTE_AS_OUT_OF_RANGE, (source.id, source.arrived.timestamp()))
+                if marked is not None and selection.may_have_missed(source):
+                    db.execute(
+                        _NOTE_AS_MAYBE_LATE, (layout.receipt_key(source.id), msgspec.json.encode(source))
+                    )
             elif db.execute(_NOTE_AS_SELECTED, (source.id,)).rowcount:
                 yield source.id, source
         if marked is not None:
+            for source in _without_a_receipt(db, root, deadline):
+                db.execute(_NOTE_AS_SELECTED, (source.id,))
+                yield source.id, source
             for source_id in chain(marked, _changed_in_range(root, selection)):
                 deadline.check()
                 if db.execute(_NOTE_AS_SELECTED, (source_id,)).rowcount:
@@ -179,6 +197,17 @@ def source_ids(
             # A receipt that is older than its listed source holds the arrival of an earlier upload.
             if row is None or (row[0] and modified.timestamp() < row[0]):
                 yield source_id, None
+
+
+def _without_a_receipt(db: sqlite3.Connection, root: Store, deadline: Deadline) -> Iterator[Source]:
+    """Those of `maybe_late` that nothing has begun to read. A listing costs less than a request for each."""
+    folders = {key.rpartition("/")[0] + "/" for (key,) in db.execute("SELECT receipt FROM maybe_late")}
+    for folder in folders:
+        for key, _ in root.entries(folder):
+            deadline.check()
+            db.execute("DELETE FROM maybe_late WHERE receipt = ?", (key,))
+    for (source,) in db.execute("SELECT source FROM maybe_late"):
+        yield msgspec.json.decode(source, type=Source)
 
 
 def _changed_in_range(root: Store, selection: Selection) -> Iterator[str]:

@@ -46,7 +46,9 @@ class Dispatcher:
             return ItemResult("ignored")  # A rule that covers the whole bucket also reports our own output.
         if not (source := self._identify(item)):
             return ItemResult("repeated")
-        if self.history_ends and source.arrived < self.history_ends:
+        # A multipart upload that was under way at the start_time is no history: it has only now appeared.
+        appeared = self.runner.clock.now() if source.is_multipart else source.arrived
+        if self.history_ends and appeared < self.history_ends:
             return ItemResult("ignored")
         if item.backfill and self.backfilling and whitelist:
             runner, pairs = self.runner.with_job(self.backfilling), whitelist.pairs & set(item.backfill)

@@ -44,6 +44,11 @@ class Source(Struct, frozen=True, kw_only=True):
     def id(self) -> str:
         return source_id(self.url, self.etag, by_path=self.by_path)
 
+    @property
+    def is_multipart(self) -> bool:
+        """S3 dates such an object by when its upload began, so it may appear well after `arrived`."""
+        return "-" in self.etag
+
     def unversioned(self) -> "Source":
         """The same source, to be read by its ETag. That needs s3:GetObject but not s3:GetObjectVersion."""
         return replace(self, version=None)

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from click.testing import CliRunner, Result
+from moto.s3.models import s3_backends
 
 from sluice.cli.main import main
 from sluice.config import DESCRIPTORS_FILE, SETTINGS_VARIABLE, SchemaSettings
@@ -68,6 +69,20 @@ class Deployment(Resources):
     def upload(self, content: bytes | Iterable[Any], name: str | None = None) -> Any:
         """Uploads a producer's file to protobuf/: its very bytes, or one made of messages or their bytes."""
         return self.s3.put_object(Bucket=self.central, Key=self._source_key(name), Body=self._file(content))
+
+    @contextmanager
+    def uploading(self, content: bytes | Iterable[Any], name: str | None = None) -> Iterator[None]:
+        """A multipart upload that lasts as long as the `with` block. S3 dates it by when it began."""
+        place, began = {"Bucket": self.central, "Key": self._source_key(name)}, self.clock.now()
+        upload = {**place, "UploadId": self.s3.create_multipart_upload(**place)["UploadId"]}
+        part = self.s3.upload_part(**upload, PartNumber=1, Body=self._file(content))
+        yield
+        parts = {"Parts": [{"PartNumber": 1, "ETag": part["ETag"]}]}
+        self.s3.complete_multipart_upload(**upload, MultipartUpload=parts)
+        backend = s3_backends[self.template.place.account][self.template.place.partition]
+        stored = backend.get_object(place["Bucket"], place["Key"])
+        assert stored
+        stored.last_modified = began.replace(tzinfo=None, microsecond=0)
 
     def allow(self, *pairs: str) -> None:
         """Uploads a whitelist of these pairs, each written "tenant/landscape"."""
