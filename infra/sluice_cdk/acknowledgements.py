@@ -26,11 +26,11 @@ def acknowledge_notifications_handler(handler: IConstruct) -> None:
 
 
 def acknowledge_families(role: IConstruct, resources: list[str]) -> None:
-    """Accepts a wildcard only where it ends a folder, or the prefix of files or databases of its own."""
+    """Accepts a wildcard only where it follows a folder or a prefix, never in place of a whole resource."""
     for resource in resources:
-        if resource.endswith(("/*", "__*", "PrincipalAccount}*")):
+        if re.search(r"[/_}-]\*", resource):
             nag_name = re.sub(r"\$\{Token\[AWS\.(\w+)\.\d+\]\}", r"<AWS::\1>", resource)
-            reason = "The names of objects and tables are made at run time, below this role's own prefix."
+            reason = "The names of objects and tables are made at run time, below the prefix that is granted."
             _acknowledge(role, f"IAM5[Resource::{nag_name}]", reason)
 
 

@@ -24,6 +24,7 @@ from sluice_cdk.dashboard import Dashboard
 from sluice_cdk.existing_bucket import ExistingBucket
 from sluice_cdk.grants import Grants
 from sluice_cdk.inputs import Inputs, check_place
+from sluice_cdk.policies import Policies
 from sluice_cdk.retention import lifecycle
 from sluice_cdk.seals import Seals
 from sluice_cdk.seed import WhitelistSeed
@@ -46,6 +47,8 @@ class Sluice(Construct):
     encryption_key: kms.IKey | None  # The `kms_key` of the settings.
     signing_key: kms.IKey | None  # The key that signs seals.
     alarm_topic: sns.ITopic
+    operator_policy: iam.ManagedPolicy  # For whoever runs the commands.
+    query_policy: iam.ManagedPolicy  # For whoever queries with Athena.
 
     def __init__(
         self,
@@ -108,6 +111,8 @@ class Sluice(Construct):
             grants.to_sealer(seals)
         Dashboard(self, "Dashboard", settings, alarms, [live, backfill, *routes, *proof], verifier)
         AuditTable(self, "Audit", settings, inputs.schema)
+        policies = Policies(self, "Policies", settings, central, environment, seals)
+        self.operator_policy, self.query_policy = policies.operator, policies.query
 
         for name, value in (settings.tags or {}).items():
             Tags.of(self).add(name, value)

@@ -34,7 +34,8 @@ from sluice_cdk.seed import WhitelistSeed
 from sluice_cdk.stream import IntegratedStream
 from sluice_cdk.worker import QueueFunction
 
-_DELIVERY = (INTEGRATED, QUARANTINE, RECEIPTS, SCHEMAS, CHANGES)  # What delivering a source writes.
+DELIVERY = (INTEGRATED, QUARANTINE, RECEIPTS, SCHEMAS, CHANGES)  # What delivering a source writes.
+GLUE_ACTIONS_OF_INGEST = ["glue:CreateDatabase", "glue:CreateTable", "glue:GetTable", "glue:UpdateTable"]
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,13 @@ class Grants:
 
     def to_filter(self, worker: QueueFunction, stream: IntegratedStream | None) -> None:
         """The filter may add to what is delivered, but may not read or delete it."""
-        writes = self.central.objects(*_DELIVERY)
+        writes = self.central.objects(*DELIVERY)
         self._allow_queue_work(worker, [SOURCES, ERRORS, RECEIPTS], writes)
         if stream:
             _allow(worker.role, ["firehose:PutRecordBatch"], [stream.arn])
 
     def to_backfill(self, worker: QueueFunction) -> None:
-        writes = self.central.objects(*_DELIVERY)
+        writes = self.central.objects(*DELIVERY)
         self._allow_queue_work(worker, [SOURCES, QUARANTINE, RECEIPTS], writes)
 
     def to_verifier(self, verifier: Function, feeds: Sequence[QueueFunction] = ()) -> None:
@@ -92,13 +93,7 @@ class Grants:
         reads = [source, route.own_folder + RECEIPTS, *([TABLES] if route.rules else [])]
         self._allow_queue_work(worker, reads, [destination, *self.central.objects(route.own_folder)])
         if route.rules:
-            glue = f"arn:{Aws.PARTITION}:glue:{Aws.REGION}:{Aws.ACCOUNT_ID}"
-            databases = settings.dataset_database("*")
-            _allow(
-                worker.role,
-                ["glue:CreateDatabase", "glue:CreateTable", "glue:GetTable", "glue:UpdateTable"],
-                [f"{glue}:catalog", f"{glue}:database/{databases}", f"{glue}:table/{databases}/*"],
-            )
+            _allow(worker.role, GLUE_ACTIONS_OF_INGEST, glue_databases(settings.dataset_database("*")))
 
     def to_stream(self, stream: IntegratedStream) -> None:
         """Grants every action that AWS lists, since Firehose discards what it cannot deliver in a day."""
@@ -140,6 +135,12 @@ class Grants:
     @property
     def _whitelist(self) -> str:
         return f"{self.environment.arn}/{self.settings.whitelist_key}"
+
+
+def glue_databases(*names: str) -> list[str]:
+    """The ARNs that a call on these databases' tables needs."""
+    inside = [path for name in names for path in (f"database/{name}", f"table/{name}/*")]
+    return [f"arn:{Aws.PARTITION}:glue:{Aws.REGION}:{Aws.ACCOUNT_ID}:{path}" for path in ("catalog", *inside)]
 
 
 def _allow_sending(function: Function, receivers: Sequence[QueueFunction]) -> None:

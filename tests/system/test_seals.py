@@ -8,8 +8,7 @@ from botocore.exceptions import ClientError
 
 from sluice.testing.iam import permits
 from tests.support.deployment import CENTRAL, Deployment
-from tests.support.hourly import next_run, sealed_records
-from tests.support.hourly import delete
+from tests.support.hourly import delete, next_run, sealed_records
 from tests.support.records import activities
 from tests.support.workspace import sluice
 

@@ -28,6 +28,7 @@ FILE_NAMES = OUTPUTS + "names/"  # The last file that a router read under each U
 TABLES = "tables/"
 QUERY_RESULTS = "query-results/"
 ROUTES = "routes/"  # Holds each route's receipts and quarantine.
+PROBE = "sluice-probe"  # Starts the name of a file that `status --probe` sends.
 EXTENSION = ".json.gz"
 UNDATED = "undated"  # In place of a day, for sources whose key has none.
 

@@ -24,7 +24,7 @@ from sluice.storage import NotFound, Source
 
 T = TypeVar("T")
 
-MARK = "sluice-probe"
+MARK = layout.PROBE
 
 # S3 takes about 5 minutes to start new EventBridge events, and up to 15 to settle a bucket's new versioning.
 WARM_UP_SECONDS = 900

@@ -10,7 +10,14 @@ from sluice.testing.template import Template
 
 
 def broken_rules(template: Template) -> list[str]:
-    rules = (_unreadable_assets, _oversized_variables, _overlapping_rules, _policies_that_go, _validations)
+    rules = (
+        _unreadable_assets,
+        _oversized_variables,
+        _overlapping_rules,
+        _policies_that_go,
+        _validations,
+        _long_policies,
+    )
     return [problem for rule in rules for problem in rule(template)]
 
 
@@ -55,3 +62,9 @@ def _validations(template: Template) -> Iterator[str]:
     """Setting a bucket's notifications tests every destination in them, those of its owner too."""
     for each in template.all("Custom::S3BucketNotifications", Managed=False, SkipDestinationValidation=False):
         yield f"a stale notification of {each['BucketName']}'s owner would fail the deploy"
+
+
+def _long_policies(template: Template) -> Iterator[str]:
+    for policy in template.all("AWS::IAM::ManagedPolicy"):
+        if len(json.dumps(policy["PolicyDocument"], separators=(",", ":"))) > 6144:
+            yield f"the policy {policy.get('ManagedPolicyName')} is over IAM's 6,144 characters"

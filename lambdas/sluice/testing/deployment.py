@@ -42,6 +42,8 @@ class Deployment(Resources):
         self.calls: list[Call] = []
         self.intercept: Callable[[Call, Callable[[], Any]], Any] = lambda call, proceed: proceed()
         self.overrides: dict[str, object] = {}  # Settings to change in the functions, without another synth.
+        policy = template.one("AWS::IAM::ManagedPolicy", ManagedPolicyName=settings.name("operator"))
+        self.operator = self.caller(policy["PolicyDocument"]["Statement"])
         streams = template.all("AWS::KinesisFirehose::DeliveryStream", DeliveryStreamName=settings.stream)
         self.firehose = FirehoseStandIn(streams[0], self.s3, self.clock) if streams else None
         by_queue = {name: Poller(self, name) for name in settings.queues}
@@ -110,10 +112,12 @@ class Deployment(Resources):
         return sorted(self._lines(layout.QUARANTINE), key=lambda entry: _place_of(entry["_id"]))
 
     def run(self, *words: object, expect: int = 0, input: str | None = None) -> Result:
-        """Runs a `sluice` command against this environment, and checks that its exit code is `expect`."""
+        """Runs a `sluice` command under the operator's policy, and checks that its exit code is `expect`."""
         assert self.template.config, "a command needs a settings file, but this stack has typed settings"
         arguments = list(map(str, (*words, "--config", self.template.config)))
-        result = CliRunner().invoke(main, arguments, input=input, catch_exceptions=False)
+        with self.operator.acting():
+            result = CliRunner().invoke(main, arguments, input=input, catch_exceptions=False)
+        assert not self.operator.denied, f"the operator's policy does not allow {self.operator.denied}"
         assert result.exit_code == expect, result.output
         return result
 

@@ -1,0 +1,107 @@
+"""Managed policies for people: one to run the commands, and one to query with Athena."""
+
+from collections.abc import Iterator, Sequence
+
+from aws_cdk import Aws
+from aws_cdk import aws_iam as iam
+from constructs import Construct
+
+from sluice.aws.queues import dead_letter_queue
+from sluice.config import Settings
+from sluice.core import layout
+from sluice_cdk.acknowledgements import acknowledge_families
+from sluice_cdk.buckets import Bucket
+from sluice_cdk.grants import DELIVERY, GLUE_ACTIONS_OF_INGEST, glue_databases
+from sluice_cdk.outsiders import Access
+from sluice_cdk.seals import Seals
+
+_ROUTES_BY_NAME = 10  # Beyond that their queues get a wildcard, since a policy holds 6,144 characters.
+_ATHENA = [
+    *("StartQueryExecution", "StopQueryExecution", "GetQueryExecution", "BatchGetQueryExecution"),
+    *("GetQueryResults", "GetQueryResultsStream", "ListQueryExecutions", "GetWorkGroup"),
+    *("ListNamedQueries", "GetNamedQuery", "BatchGetNamedQuery"),
+]
+_GLUE_READS = ["GetDatabase", "GetDatabases", "GetTable", "GetTables", "GetPartition", "GetPartitions"]
+
+
+class Policies(Construct):
+    """The stack attaches them to no one. Both give access to every tenant's records."""
+
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        settings: Settings,
+        central: Bucket,
+        environment: Bucket,
+        seals: Seals | None,
+    ) -> None:
+        super().__init__(scope, id)
+        self._settings, self._central = settings, central
+        self._ingests = [route for route in settings.routes if route.rules]
+        self.operator = self._policy("operator", [*self._to_operate(environment), *_to_check(seals)])
+        self.query = self._policy("query", list(self._to_query()))
+
+    def _to_operate(self, environment: Bucket) -> Iterator[Access]:
+        """It cannot sign, write a seal, or delete a source or a delivered line."""
+        settings, central = self._settings, self._central
+        reads = [*DELIVERY, layout.SOURCES, layout.ERRORS, layout.REPORTS, layout.SEALS, layout.PROOF]
+        writes = [*DELIVERY, layout.REPORTS, layout.RUNS, f"{layout.SOURCES}*/{layout.PROBE}-"]
+        deletes = [layout.QUARANTINE]  # Entries that a redrive has delivered.
+        reads += [layout.ROUTES] if settings.routes else []
+        for route in self._ingests:
+            reads += [settings.source_url(route).removeprefix(settings.central_url), layout.TABLES]
+            writes += [route.own_folder, layout.TABLES]
+            deletes += [route.own_folder + layout.QUARANTINE]
+        yield Access("Read", ["s3:GetObject", "s3:GetObjectVersion"], central.objects(*reads))
+        yield Access("Write", ["s3:PutObject", "s3:AbortMultipartUpload"], central.objects(*writes))
+        yield Access("Delete", ["s3:DeleteObject"], central.objects(*deletes))
+        yield Access("List", ["s3:ListBucket"], [central.arn, environment.arn])
+        whitelist = f"{environment.arn}/{settings.whitelist_key}"
+        yield Access("Whitelist", ["s3:GetObject", "s3:PutObject"], [whitelist])
+
+        names, of_routes = settings.queues, f"{settings.name_prefix}-route-"
+        if len(settings.routes) > _ROUTES_BY_NAME:
+            names = [*(name for name in names if not name.startswith(of_routes)), settings.name("route-*")]
+        queues = [f"arn:{Aws.PARTITION}:sqs:{Aws.REGION}:{Aws.ACCOUNT_ID}:{name}" for name in names]
+        to_look = ["sqs:GetQueueUrl", "sqs:GetQueueAttributes"]
+        yield Access("Queues", [*to_look, "sqs:SendMessage"], queues)
+        to_empty = [*to_look, "sqs:ReceiveMessage", "sqs:DeleteMessage"]
+        yield Access("DeadLetters", to_empty, list(map(dead_letter_queue, queues)))
+        if self._ingests:
+            yield Access("Tables", GLUE_ACTIONS_OF_INGEST, glue_databases(settings.dataset_database("*")))
+
+    def _to_query(self) -> Iterator[Access]:
+        """What Athena asks of its caller."""
+        settings, central = self._settings, self._central
+        folders = [layout.INTEGRATED, layout.QUERY_RESULTS, *([layout.TABLES] if self._ingests else [])]
+        databases = [settings.database, *([settings.dataset_database("*")] if self._ingests else [])]
+        workgroup = (
+            f"arn:{Aws.PARTITION}:athena:{Aws.REGION}:{Aws.ACCOUNT_ID}:workgroup/{settings.name('audit')}"
+        )
+        to_write = ["s3:PutObject", "s3:AbortMultipartUpload", "s3:ListMultipartUploadParts"]
+        yield Access("Athena", [f"athena:{action}" for action in _ATHENA], [workgroup])
+        yield Access("Glue", [f"glue:{action}" for action in _GLUE_READS], glue_databases(*databases))
+        yield Access("Read", ["s3:GetObject"], central.objects(*folders))
+        yield Access("Results", to_write, central.objects(layout.QUERY_RESULTS))
+        yield Access("List", ["s3:GetBucketLocation", "s3:ListBucket"], [central.arn])
+
+    def _policy(self, purpose: str, accesses: Sequence[Access]) -> iam.ManagedPolicy:
+        if key := self._settings.kms_key:
+            accesses = [*accesses, Access("Key", ["kms:Decrypt", "kms:GenerateDataKey"], [key])]
+        policy = iam.ManagedPolicy(
+            self,
+            purpose.title(),
+            managed_policy_name=self._settings.name(purpose),
+            statements=[each.statement(each.name) for each in accesses],
+        )
+        acknowledge_families(policy, [resource for each in accesses for resource in each.resources])
+        return policy
+
+
+def _to_check(seals: Seals | None) -> Iterator[Access]:
+    if seals:
+        yield Access("PublicKeys", ["kms:GetPublicKey"], [key.key_arn for key in seals.keys])
+    if seals and (locked := seals.locked):
+        yield Access("ListLockedSeals", ["s3:ListBucketVersions"], [locked.arn])
+        yield Access("ReadLockedSeals", ["s3:GetObjectVersion"], locked.objects(layout.SEALS))
