@@ -1,8 +1,9 @@
 """The Lambda asset and the wheel work outside the checkout."""
 
-import json
 import os
+import re
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -39,28 +40,49 @@ def test_an_upload_reaches_its_partitions_through_the_queue_and_the_built_asset(
     assert (len(deployed.quarantine()), deployed.keys("errors/")) == (1, [])
 
 
-def test_the_wheel_works_outside_the_checkout(tmp_path):
-    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+def test_the_wheel_makes_a_project_whose_test_and_app_work_outside_the_checkout(work):
+    pip, site = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"], work.root / "site"
     subprocess.run(
-        [*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True, capture_output=True
+        [*pip, "wheel", "--no-deps", "--wheel-dir", work.root, ROOT], check=True, capture_output=True
     )
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-        assert {name.partition("/")[0].partition("-")[0] for name in wheel.namelist()} == {
-            "sluice",
-            "sluice_cdk",
-            "tenant_sluice",
-        }
+    with zipfile.ZipFile(next(work.root.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    assert {path.name.partition("-")[0] for path in site.iterdir()} == {
+        "sluice",
+        "sluice_cdk",
+        "tenant_sluice",
+    }
 
-    def run(command):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-        return subprocess.check_output([sys.executable, *shlex.split(command)], cwd=tmp_path, env=environment)
+    def run(command, folder=work.root):
+        environment = os.environ | {"PYTHONPATH": str(site), "CDK_OUTDIR": str(work.root / "cdk.out")}
+        done = subprocess.run(
+            [sys.executable, *shlex.split(command)],
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
 
-    assert run("-c 'import sluice; print(sluice.__file__)'").startswith(bytes(tmp_path))
-    run("-m sluice sample demo --records 10")
-    assert (
-        json.loads(run("-m sluice filter demo/protobuf --whitelist demo/whitelist.csv --out demo --json"))[
-            "read"
-        ]
-        == 60
+    assert run("-c 'import sluice_cdk; print(sluice_cdk.__file__)'").startswith(str(site))
+    work.proto("enum Stage { NONE = 0; LIVE = 1; }", "api/acme/stage.proto")
+    work.proto(
+        'import "acme/stage.proto"; import "google/protobuf/timestamp.proto"; '
+        "message Event { int64 org = 1; Stage stage = 2; google.protobuf.Timestamp at = 3; }",
+        "api/acme/event.proto",
     )
+    flags = "--tenant-field org --landscape-field stage --time-field at --framing fixed32"
+    run(f"-m sluice init audit --name-prefix acme --proto api/acme/event.proto {flags}")
+    shutil.rmtree(work.root / "api")
+    project = work.root / "audit"
+    prod = project / "conf/prod.toml"
+    prod.write_text('account = "999988887777"\nregion = "eu-west-1"\n' + prod.read_text())
+    assert "4 passed" in run("-m pytest audit")
+    for command in re.findall(
+        r"^sluice (?:sample|filter) .*", (project / "README.md").read_text(), re.MULTILINE
+    ):
+        printed = run(f"-m {command}", project)
+    assert "101/live" in printed
+    run("app.py", project)
+    assert (work.root / "cdk.out/acme-sluice-dev.template.json").exists()

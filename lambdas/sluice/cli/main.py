@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from sluice.aws.errors import EXPECTED_ERRORS, describe_error
-from sluice.cli import deliver, ingest, inspect, route, seal, sort, status, verify, whitelist
+from sluice.cli import deliver, ingest, init, inspect, route, seal, sort, status, verify, whitelist
 from sluice.cli.output import printable
 
 
@@ -38,6 +38,7 @@ def main() -> None:
 
 
 for _command in (
+    init.init,
     deliver.sample,
     inspect.inspect,
     deliver.filter_,

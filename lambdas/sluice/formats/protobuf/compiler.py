@@ -44,6 +44,17 @@ def load_descriptors(settings: SchemaSettings) -> tuple[bytes, SchemaSettings]:
     return descriptors, replace(settings, proto=None, proto_path=())
 
 
+def schema_files(settings: SchemaSettings) -> dict[str, Path]:
+    """The schema's own file and then each that it imports, by the name that an import would give it."""
+    path = Path(settings.proto or EXAMPLE_PROTO).resolve()
+    if path.suffix.lower() != ".proto":
+        return {path.name: path}
+    roots = _import_roots(path, settings.proto_path)
+    names = [file.name for file in reversed(FileDescriptorSet.FromString(_compile([path], roots)).file)]
+    found = {name: next(root / name for root in roots if (root / name).is_file()) for name in names}
+    return {name: each for name, each in found.items() if not each.is_relative_to(_WELL_KNOWN_TYPES)}
+
+
 def _with_example_defaults(settings: SchemaSettings) -> SchemaSettings:
     settings = replace(settings, message=settings.message or EXAMPLE_MESSAGE)
     if settings.time_field in (None, "timestamp"):

@@ -1,0 +1,1 @@
+"""`sluice init`: a new project that deploys and tests Sluice with the user's own schema."""

@@ -1,0 +1,76 @@
+"""The files of a new project."""
+
+import json
+import re
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+from msgspec.structs import replace
+
+from sluice.audit.sample import sample_pairs, sample_whitelist
+from sluice.config import SchemaSettings, Settings, SettingsError, checked
+from sluice.core.errors import SluiceError
+from sluice.formats.protobuf.compiler import load_schema, schema_files
+from sluice.formats.protobuf.schema import Schema
+
+_ENVIRONMENTS = {"dev": (2, 60), "prod": (5, 300)}  # max_concurrency and buffer_seconds.
+_TEMPLATES = {
+    "app.py": "app.py.txt",
+    "cdk.json": "cdk.json.txt",
+    "README.md": "readme.md.txt",
+    ".gitignore": "gitignore.txt",
+    "tests/test_delivery.py": "test_delivery.py.txt",
+}
+_MAX_PREFIX = 30  # Leaves room for the longest of the resources' names.
+
+
+def project_files(given: SchemaSettings, name_prefix: str) -> dict[str, bytes]:
+    """Each file's content, by its path. Raises if the schema or the prefix would not deploy."""
+    schema, protos = load_schema(given), schema_files(given)
+    main, pairs = next(iter(protos)), sample_pairs(schema)
+    search = ("../proto",) if "/" in main else ()
+    settings = replace(schema.settings, proto=f"../proto/{main}", proto_path=search)
+    content = {f"proto/{name}": path.read_bytes() for name, path in protos.items()}
+    for env, (concurrency, seconds) in _ENVIRONMENTS.items():
+        content[_named(name_prefix, env).whitelist_key] = sample_whitelist(schema).text.encode()
+        values = {"schema": _as_toml(settings, schema), "concurrency": concurrency, "seconds": seconds}
+        content[f"conf/{env}.toml"] = _filled("settings.toml.txt", prefix=name_prefix, **values)
+    others = [pair for pair in reversed(pairs) if pair != pairs[0]]
+    names = {"prefix": name_prefix, "listed": pairs[0], "unlisted": json.dumps(others[:1])}
+    return content | {path: _filled(template, **names) for path, template in _TEMPLATES.items()}
+
+
+def write_project(folder: Path, content: dict[str, bytes]) -> None:
+    """Writes nothing if that would change a file that is already there."""
+    paths = {folder / name: data for name, data in content.items()}
+    new = {path: data for path, data in paths.items() if not (path.is_file() and path.read_bytes() == data)}
+    if taken := [str(path) for path in new if path.exists() or path.is_symlink()]:
+        raise SluiceError(f"nothing was written, since that would replace {', '.join(taken)}; give a new DIR")
+    for path, data in new.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+
+
+def prefix_for(folder: Path) -> str:
+    """A name prefix from the folder's name."""
+    return re.sub("[^a-z0-9]+", "-", folder.resolve().name.lower())[:_MAX_PREFIX].strip("-") or "audit"
+
+
+def _named(name_prefix: str, env: str) -> Settings:
+    try:
+        return checked(Settings(env=env, name_prefix=name_prefix))
+    except ValueError as error:
+        raise SettingsError(str(error)) from None
+
+
+def _as_toml(settings: SchemaSettings, schema: Schema) -> str:
+    values = {name: value for name in settings.__struct_fields__ if (value := getattr(settings, name))}
+    lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items()]
+    hint = '# time_field = "PATH" # Without it, a record is filed by the hour in which its file arrived.'
+    return "\n".join(lines if schema.time else [*lines, hint])
+
+
+def _filled(template: str, **values: object) -> bytes:
+    text = (files("sluice.project") / "templates" / template).read_text(encoding="utf-8")
+    return Template(text).substitute(values).encode()
