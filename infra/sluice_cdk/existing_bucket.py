@@ -2,7 +2,9 @@
 
 import json
 from pathlib import Path
+from typing import cast
 
+import jsii
 from aws_cdk import Annotations, CfnResource, Stack, Stage, Token
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
@@ -10,7 +12,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
 from aws_cdk.region_info import RegionInfo
-from constructs import Construct
+from constructs import Construct, IValidation
 
 from sluice.config import Settings
 from sluice_cdk.acknowledgements import acknowledge_notifications_handler
@@ -33,7 +35,9 @@ class ExistingBucket(Bucket):
         self._statements: list[object] = []
         self._rules: list[object] = []
         self._file_name = f"{settings.name('sluice')}.bucket-additions.json"
-        self.bucket = s3.Bucket.from_bucket_name(self, "Bucket", name)
+        self._made_by_the_app = _bucket_of_the_app(self, name)
+        self.bucket = self._made_by_the_app or s3.Bucket.from_bucket_name(self, "Bucket", name)
+        self.node.add_validation(_MadeInTime(self, self._made_by_the_app))
 
     def govern(self, statements: list[iam.PolicyStatement], lifecycle: list[Rule]) -> None:
         """Writes the policy and lifecycle to a file for the owner. Setting them would erase the owner's."""
@@ -54,6 +58,17 @@ class ExistingBucket(Bucket):
 
     def notify(self, queue: sqs.Queue, *prefixes: str) -> None:
         """Notifies through EventBridge, since S3 refuses a notification that overlaps an existing one."""
+        if (
+            self._made_by_the_app
+        ):  # The app rewrites all of this bucket's notifications, so it must keep ours.
+            self._made_by_the_app.enable_event_bridge_notification()
+        else:
+            self._turn_on_events()
+        detail = {"bucket": {"name": [self.name]}, "object": {"key": [{"prefix": each} for each in prefixes]}}
+        pattern = events.EventPattern(source=["aws.s3"], detail_type=["Object Created"], detail=detail)
+        events.Rule(queue, "NewObjects", event_pattern=pattern, targets=[targets.SqsQueue(queue)])
+
+    def _turn_on_events(self) -> None:
         stack = Stack.of(self)
         hosts_own = {child.node.id for child in stack.node.children}
         self.bucket.enable_event_bridge_notification()
@@ -64,6 +79,29 @@ class ExistingBucket(Bucket):
         for child in stack.node.children:  # The CDK has one function for all of a stack's notifications.
             if child.node.id not in hosts_own:
                 acknowledge_notifications_handler(child)
-        detail = {"bucket": {"name": [self.name]}, "object": {"key": [{"prefix": each} for each in prefixes]}}
-        pattern = events.EventPattern(source=["aws.s3"], detail_type=["Object Created"], detail=detail)
-        events.Rule(queue, "NewObjects", event_pattern=pattern, targets=[targets.SqsQueue(queue)])
+
+
+def _bucket_of_the_app(scope: Construct, name: str) -> s3.Bucket | None:
+    """The bucket of this name, if one of the stacks that are deployed with `scope` makes it."""
+    stage = Stage.of(scope)
+    for each in stage.node.find_all() if stage else ():
+        resource = each.node.default_child if isinstance(each, s3.Bucket) else None
+        if isinstance(resource, s3.CfnBucket) and Stack.of(each).resolve(resource.bucket_name) == name:
+            return cast(s3.Bucket, each) if Stage.of(each) is stage else None
+    return None
+
+
+@jsii.implements(IValidation)
+class _MadeInTime:
+    """A bucket that the app adds after Sluice would be created in no order, and could lose its events."""
+
+    def __init__(self, owner: ExistingBucket, known: s3.Bucket | None) -> None:
+        self._owner, self._known = owner, known
+
+    def validate(self) -> list[str]:
+        is_late = not self._known and _bucket_of_the_app(self._owner, self._owner.name)
+        return (
+            [f"Add the bucket {self._owner.name} to the app before the Sluice that uses it"]
+            if is_late
+            else []
+        )

@@ -107,15 +107,19 @@ class Outsiders:
 
     def grant(self, grantee: iam.IGrantable | str, accesses: list[Access], on_key: list[str]) -> None:
         """A role of the app's gets a policy of its own. Any role of another account goes in the bucket's."""
-        arn, account, own_policy = _identify(grantee)
+        (arn, account, own_policy), here = _identify(grantee), Stack.of(self._central).account
+        if own_policy and Token.is_unresolved(account) != Token.is_unresolved(here):
+            raise SettingsError(
+                "a grant must know whether its role is in Sluice's account; give both stacks an account in "
+                "their `env`, or neither"
+            )
         if own_policy:
             key = [Access("Key", on_key, [self._settings.kms_key])] if self._settings.kms_key else []
             for access in (*accesses, *key):
                 own_policy.add_to_principal_policy(access.statement())
                 if isinstance(own_policy, iam.Role | iam.User):
                     acknowledge_families(own_policy, access.resources)
-        here = Stack.of(self._central).account
-        if not own_policy or not (account == here or Token.is_unresolved(account + here)):
+        if not own_policy or (account != here and not Token.is_unresolved(here)):
             self._grants += 1
             added = [
                 statement

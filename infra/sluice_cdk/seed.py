@@ -52,4 +52,4 @@ class WhitelistSeed(Construct):
             service_token=self.function.function_arn,
             properties={"Create": json.dumps({"parameters": request})},
         )
-        upload.node.add_dependency(bucket, self.role)
+        upload.node.add_dependency(bucket, bucket.bucket, self.role)

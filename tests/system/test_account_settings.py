@@ -25,7 +25,15 @@ HOUR = "year=2026/month=03/day=09/hour=10"
 def may(stack, principal, action, key=None, prefix=None, is_made_again=True):
     resource = f"arn:aws:s3:::{CENTRAL}" + (f"/{key}" if key else "")
     policy, context = stack.bucket_policy(CENTRAL), {"s3:prefix": prefix}
-    return permits(policy, f"s3:{action}", resource, context, principal, is_made_again=is_made_again)
+    return permits(
+        policy,
+        f"s3:{action}",
+        resource,
+        context,
+        principal,
+        is_made_again=is_made_again,
+        owner=stack.place.account,
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,10 +91,13 @@ def test_a_whole_account_can_be_a_reader_beside_a_role_of_the_stacks_own_account
     root, own = "arn:aws:iam::777788889999:root", "arn:aws:iam::123456789012:role/auditor"
     listed = "".join(f'[[readers]]\nprincipal = "{each}"\ntenant = "ki4g"\n' for each in (root, own))
     stack, key = synth(f'account = "123456789012"\n{listed}'), "integrated/tenant=ki4g/a"
-    assert [may(stack, who, "GetObject", key) for who in (READER, own, own + "2")] == [True, True, False]
-    # In its own account, a role needs no policy of its own only if the bucket's names it.
-    (statement,) = [each for each in stack.bucket_policy(CENTRAL) if each.get("Sid") == "SluiceRead0"]
-    assert own in statement["Principal"]["AWS"]
+    assert may(stack, READER, "GetObject", key)
+    # In the stack's account the role is named too, and needs a policy of its own only once made again.
+    assert [may(stack, who, "GetObject", key, is_made_again=False) for who in (own, own + "2")] == [
+        True,
+        False,
+    ]
+    assert not may(stack, own, "GetObject", key)
 
 
 def test_a_tenant_checks_its_seals_with_a_readers_rights_alone(everything, moto, monkeypatch, tmp_path):

@@ -4,10 +4,12 @@ import json
 import re
 
 import pytest
-from aws_cdk import App, Environment, Stack, custom_resources
+from aws_cdk import App, Environment, Stack, Stage, custom_resources
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kinesisfirehose as firehose
 from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_sqs as sqs
+from aws_cdk.aws_s3_notifications import SqsDestination
 
 from sluice.config import BucketSettings, ReaderSettings, Settings, SettingsError
 from sluice.testing.aws_rules import broken_rules
@@ -143,6 +145,45 @@ def test_settings_that_cannot_work_are_refused(stack):
     elsewhere = Stack(stack.node.root, "Elsewhere", env=Environment(account="111122223333"))
     with pytest.raises(SettingsError, match="has the account 111122223333"):
         Sluice(elsewhere, "Sluice", Settings(account="123456789012"))
+
+
+def test_a_grant_to_a_role_of_another_account_goes_in_both_policies_or_is_refused(host, tmp_path):
+    app = App(outdir=str(tmp_path))
+    ours, theirs = (Stack(app, f"A{n}", env=Environment(account=n * 12, region="us-east-1")) for n in "12")
+    producer = iam.Role(theirs, "Role", role_name="audit", assumed_by=iam.AccountRootPrincipal())
+    with pytest.raises(SettingsError, match="both stacks an account"):
+        host[1].grant_write(producer)
+    Sluice(ours, "Sluice", CONFIG).grant_write(producer)
+    own = template_of(theirs, CONFIG).one("AWS::IAM::Policy")["PolicyDocument"]["Statement"]
+    for statements in (template_of(ours, CONFIG).bucket_policy(CENTRAL), own):
+        key = f"arn:aws:s3:::{CENTRAL}/protobuf/{'2' * 12}-a.gz"
+        assert permits(statements, "s3:PutObject", key, {}, f"arn:aws:iam::{'2' * 12}:role/audit")
+
+
+def test_a_bucket_that_the_app_makes_keeps_its_notifications_and_sluices(tmp_path, sluice_deploy):
+    stack = Stack(Stage(App(outdir=str(tmp_path)), "Stage"), "Host")
+    bucket = s3.Bucket(stack, "Mine", bucket_name="mine")
+    bucket.add_object_created_notification(SqsDestination(sqs.Queue(stack, "Theirs")))
+    s3.Bucket(stack, "Conf", bucket_name="conf")
+    settings = Settings(buckets=BucketSettings(central="mine", environment="conf"))
+    Sluice(stack, "Sluice", settings, whitelist=CONFIG.with_name("wap-audit-tenant-whitelist-dev.csv"))
+    stack.node.root.synth()
+    template = Template(next(tmp_path.glob("assembly-*/*.template.json")), settings)
+    configuration = template.one("Custom::S3BucketNotifications")["NotificationConfiguration"]
+    assert configuration.keys() == {"EventBridgeConfiguration", "QueueConfigurations"}
+    (seed,) = [each for each in template.raw.values() if each["Type"] == "Custom::AWS"]
+    assert any(id.startswith("Conf") for id in seed["DependsOn"])
+    deployed = sluice_deploy(template)
+    deployed.upload([deployed.record("ki4g/production")])
+    deployed.settle()
+    assert len(deployed.delivered("ki4g")) == 1
+
+
+def test_a_bucket_that_the_app_adds_after_sluice_is_refused(stack):
+    Sluice(stack, "Sluice", Settings(buckets=BucketSettings(central="mine")))
+    s3.Bucket(stack, "Mine", bucket_name="mine")
+    with pytest.raises(RuntimeError, match="before the Sluice that uses it"):
+        stack.node.root.synth()
 
 
 def test_a_second_notification_or_a_twin_is_refused(stack):

@@ -99,4 +99,4 @@ class Caller:
                 events.unregister(event, hook)
 
     def _may(self, permission: Permission) -> bool:
-        return permits(self.statements, *permission, self.principal)
+        return permits(self.statements, *permission, self.principal, owner=self.place.account)

@@ -42,8 +42,9 @@ class Resources:
         names += [settings.destination_url(route).split("/")[2] for route in settings.routes]
         for name in dict.fromkeys(names):
             self._create_bucket(name)
-        for notifications in template.all("Custom::S3BucketNotifications", BucketName=names[0]):
-            self._connect_existing_bucket(notifications)
+        for each in template.all("Custom::S3BucketNotifications"):
+            if template.resolved.get(each["BucketName"], each).get("BucketName") == settings.central_bucket:
+                self._connect_existing_bucket(each)
         if settings.seals.enabled:
             for alias, kept in zip_longest(settings.seal_key_aliases, settings.seals.kept_keys):
                 self._create_key(alias, kept)
@@ -103,7 +104,11 @@ class Resources:
         )
         code["submit_response"] = lambda *answer: None
         flags = {name: str(notifications[name]) for name in ("Managed", "SkipDestinationValidation")}
-        event = {"RequestType": "Create", "StackId": "stack", "ResourceProperties": notifications | flags}
+        # A host stack's own destinations are not on moto.
+        given = notifications["NotificationConfiguration"]
+        ours = {key: value for key, value in given.items() if key == "EventBridgeConfiguration"}
+        properties = flags | {"BucketName": self.settings.central_bucket, "NotificationConfiguration": ours}
+        event = {"RequestType": "Create", "StackId": "stack", "ResourceProperties": properties}
         code["handler"](event, None)
         for id, rule in self.template.resolved.items():
             if rule.get("EventPattern", {}).get("detail", {}).get("bucket") == {

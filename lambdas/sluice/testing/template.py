@@ -66,7 +66,9 @@ class Template:
         return list(self.one("AWS::S3::BucketPolicy", Bucket=id)["PolicyDocument"]["Statement"])
 
     def asset(self, function: Properties) -> Path:
-        return self.path.parent / f"asset.{Path(function['Code']['S3Key']).stem}"
+        """The folder with a function's code. A stage's templates lie in a folder below their assets."""
+        out = next(folder for folder in self.path.parents if not folder.name.startswith("assembly-"))
+        return out / f"asset.{Path(function['Code']['S3Key']).stem}"
 
     def _resolve(self, value: Any) -> Any:
         """A reference becomes the ARN of a named bucket or queue, and otherwise the logical id."""
