@@ -35,6 +35,16 @@ def test_such_a_source_fails_the_next_hour_until_it_is_processed(live, name):
     assert (results(live, NEXT_HOUR), sealed_records(live)) == (["failed", "verified"], 5)
 
 
+def test_such_a_source_fails_the_hour_if_it_is_begun_but_not_finished(live):
+    with live.uploading(SLOW):
+        next_run(live)
+    live.firehose.fails_call = lambda: "AccessDeniedException"
+    assert live.live.poll()
+    for _ in range(2):
+        next_run(live)
+        assert results(live, NEXT_HOUR) == ["failed"]
+
+
 def test_an_upload_that_is_under_way_at_the_start_time_is_delivered(live):
     with live.uploading(SLOW):
         live.clock.sleep(120)

@@ -167,7 +167,7 @@ def source_ids(
     """Each listed source that is in range, once, and then the ids of other receipts that may be.
 
     The hourly run gives the ids that were `marked` in its hour. The others are then those that changed in it,
-    and the multipart uploads of earlier hours that have no receipt.
+    and the multipart uploads of earlier hours that no earlier run can have settled.
     """
     with closing(sqlite3.connect("")) as db:  # On disk, since a bucket may hold millions of sources.
         db.execute("CREATE TABLE listed (id PRIMARY KEY, out_of_range_arrival) WITHOUT ROWID")
@@ -183,7 +183,7 @@ def source_ids(
             elif db.execute(_NOTE_AS_SELECTED, (source.id,)).rowcount:
                 yield source.id, source
         if marked is not None:
-            for source in _without_a_receipt(db, root, deadline):
+            for source in _not_settled_earlier(db, root, selection, deadline):
                 db.execute(_NOTE_AS_SELECTED, (source.id,))
                 yield source.id, source
             for source_id in chain(marked, _changed_in_range(root, selection)):
@@ -199,13 +199,18 @@ def source_ids(
                 yield source_id, None
 
 
-def _without_a_receipt(db: sqlite3.Connection, root: Store, deadline: Deadline) -> Iterator[Source]:
-    """Those of `maybe_late` that nothing has begun to read. A listing costs less than a request for each."""
+def _not_settled_earlier(
+    db: sqlite3.Connection, root: Store, selection: Selection, deadline: Deadline
+) -> Iterator[Source]:
+    """Those of `maybe_late` whose receipt is absent, or has changed since the range began and so may be
+    unfinished. A listing costs less than a request for each."""
+    assert selection.start
     folders = {key.rpartition("/")[0] + "/" for (key,) in db.execute("SELECT receipt FROM maybe_late")}
     for folder in folders:
-        for key, _ in root.entries(folder):
+        for key, modified in root.entries(folder):
             deadline.check()
-            db.execute("DELETE FROM maybe_late WHERE receipt = ?", (key,))
+            if modified < selection.start:
+                db.execute("DELETE FROM maybe_late WHERE receipt = ?", (key,))
     for (source,) in db.execute("SELECT source FROM maybe_late"):
         yield msgspec.json.decode(source, type=Source)
 
