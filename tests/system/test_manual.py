@@ -1,13 +1,16 @@
-"""The manual's examples for producers and for tests, against a deployment."""
+"""What the manual tells producers and those who write tests, against a deployment."""
 
 import json
 import re
+from datetime import UTC, datetime
 
 import boto3
+import pytest
 
 from sluice.testing.iam import permits
 from tests.support.deployment import Deployment
 from tests.support.paths import DATA, ROOT
+from tests.support.records import TEN_O_CLOCK, source_file
 
 PRODUCER = "arn:aws:iam::111122223333:role/audit"
 
@@ -34,3 +37,20 @@ def test_the_example_test_passes(sluice_deploy, monkeypatch):
     exec(example("testing.md", "python"), names := {})
     (test,) = [value for name, value in names.items() if name.startswith("test_")]
     test(sluice_deploy)
+
+
+def test_a_record_keeps_the_time_that_it_is_given_and_a_mistyped_name_is_no_empty_folder(deployed):
+    given = datetime(2026, 3, 9, 11, 0, 0, 250_000, tzinfo=UTC)
+    pair = "ki4g/production"
+    deployed.upload(
+        source_file(
+            each.SerializeToString()
+            for each in (deployed.record(pair, given), deployed.record(pair, timestamp=TEN_O_CLOCK + 5))
+        )
+    )
+    deployed.settle()
+    times = [line["_time"] for line in deployed.delivered(pair)]
+    assert times == ["2026-03-09T10:00:00.005Z", "2026-03-09T11:00:00.250Z"]
+    for name in ("ki4g/", "ki4g,production"):
+        with pytest.raises(AssertionError, match="neither"):
+            deployed.delivered(name)

@@ -23,7 +23,7 @@ _EXPECTED = {
     ".:/=+@-": "letters, digits, spaces and _.:/=+@- in a tag, and no aws: at the start of its key",
     "_=-]": "a folder of letters, digits and ._=-",
     "._-]": "one tenant's name, without a wildcard",
-    "[a-z0-9-]": "lower-case letters, digits and -",
+    "[a-z0-9-]": "lower-case letters, digits and hyphens",
 }
 
 

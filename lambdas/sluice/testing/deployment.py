@@ -20,6 +20,7 @@ from sluice.core import layout
 from sluice.core.clock import Clock
 from sluice.formats.protobuf.builder import build_record, framed
 from sluice.formats.protobuf.schema import Schema
+from sluice.tenants.names import is_name
 from sluice.testing.firehose import FirehoseStandIn
 from sluice.testing.invocation import Call, Invocation
 from sluice.testing.poller import Poller
@@ -65,8 +66,14 @@ class Deployment(Resources):
         return Schema(descriptors, SchemaSettings.of(given.get("schema", {})))
 
     def record(self, pair: str, time: datetime | None = None, /, **fields: Any) -> Any:
-        """A message for "tenant/landscape", at `time` or now. `fields` are in protobuf's JSON form."""
-        return build_record(self.schema, pair, time or self.clock.now(), fields)
+        """A message for "tenant/landscape". `fields` are in protobuf's JSON form.
+
+        Its time is `time`, or else the one among `fields`, or else now.
+        """
+        message = build_record(self.schema, pair, time, fields)
+        if self.schema.time and not self.schema.time.getter()(message):
+            return build_record(self.schema, pair, self.clock.now(), fields)
+        return message
 
     def upload(self, content: bytes | Iterable[Any], name: str | None = None) -> Any:
         """Uploads a producer's file to protobuf/: its very bytes, or one made of messages or their bytes."""
@@ -101,6 +108,8 @@ class Deployment(Resources):
 
     def delivered(self, name: str = "") -> list[Line]:
         """The lines in the folder of a "tenant", a "tenant/landscape", or everyone, in order of time."""
+        is_valid = not name or all(map(is_name, name.split("/", 1)))
+        assert is_valid, f'{name!r} is neither "tenant" nor "tenant/landscape"'
         folder = layout.pair_folder(name.lower()) if "/" in name else layout.tenant_folder(name)
         lines = self._lines(folder if name else layout.INTEGRATED)
         return sorted(

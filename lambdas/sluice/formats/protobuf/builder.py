@@ -18,13 +18,13 @@ from sluice.formats.protobuf.schema import Schema
 from sluice.tenants.names import landscape_of, tenant_of
 
 
-def build_record(schema: Schema, pair: str, time: datetime, fields: Mapping[str, Any]) -> Any:
+def build_record(schema: Schema, pair: str, time: datetime | None, fields: Mapping[str, Any]) -> Any:
     """A message with this pair and time. `fields` gives its other fields, in protobuf's JSON form."""
     message = schema.message_class()
     json_format.ParseDict(dict(fields), message, descriptor_pool=message.DESCRIPTOR.file.pool)
-    if schema.time:
+    if schema.time and time:
         with suppress(ValueError):  # A field that is too narrow for the time leaves it to the file's arrival.
-            _set_time(schema, schema.time, message, int(time.timestamp()))
+            _set_time(schema, schema.time, message, time)
     try:
         for path, name in ((schema.tenant, tenant_of(pair)), (schema.landscape, landscape_of(pair))):
             setattr(_holder(message, path), path.leaf.name, _as_value(name, path.leaf))
@@ -46,15 +46,17 @@ def framed(record: Any, framing: Framing) -> bytes:
             return base64.b64encode(data) + b"\n"
 
 
-def _set_time(schema: Schema, path: FieldPath, message: Any, seconds: int) -> None:
+def _set_time(schema: Schema, path: FieldPath, message: Any, time: datetime) -> None:
     holder, field = _holder(message, path), path.leaf
+    seconds, nanos = int(time.timestamp()), time.microsecond * 1000
+    holder.ClearField(field.name)
     if field.message_type:
-        getattr(holder, field.name).seconds = seconds
+        stamp = getattr(holder, field.name)
+        stamp.seconds, stamp.nanos = seconds, nanos
     elif field.cpp_type in INTEGERS:
-        holder.ClearField(field.name)
-        setattr(holder, field.name, seconds * 10**9 // NANOS_PER[schema.settings.time_unit or "s"])
+        setattr(holder, field.name, (seconds * 10**9 + nanos) // NANOS_PER[schema.settings.time_unit or "s"])
     else:
-        setattr(holder, field.name, rfc3339(seconds))
+        setattr(holder, field.name, rfc3339(seconds, nanos))
 
 
 def _holder(message: Any, path: FieldPath) -> Any:

@@ -43,7 +43,8 @@ def find_message(descriptors: FileDescriptorSet, name: str | None) -> Descriptor
     if name is None and len(known) == 1:
         return next(iter(known.values()))
     if name is None or name not in known:
-        problem = f"the schema has no message {quoted(name)}" if name else "say which message a record is"
+        unnamed = "say which message a record is, with --message or `message` under [schema]"
+        problem = f"the schema has no message {quoted(name)}" if name else unnamed
         raise SchemaError(f"{problem}; the schema has: {', '.join(sorted(known)) or 'none'}")
     return known[name]
 
