@@ -5,10 +5,14 @@ import re
 from aws_cdk import Acknowledgment, Validations
 from constructs import IConstruct
 
+from sluice.core.layout import PROBE
+
 _REASONS = {
     "S1": "Access logs need a further bucket, and are best effort. Use CloudTrail data events instead.",
     "L1": "The asset's native wheels are locked for one version of Python, which AWS supports until 2029.",
 }
+# A folder, an environment's databases, a producer's own files, and probes.
+_FAMILIES = ("/*", "__*", "${aws:PrincipalAccount}*", f"/{PROBE}-*")
 
 
 def acknowledge(stack: IConstruct) -> None:
@@ -26,9 +30,9 @@ def acknowledge_notifications_handler(handler: IConstruct) -> None:
 
 
 def acknowledge_families(role: IConstruct, resources: list[str]) -> None:
-    """Accepts a wildcard only where it follows a folder or a prefix, never in place of a whole resource."""
+    """Accepts only the wildcards that the stack is known to need, so that cdk-nag reports any other."""
     for resource in resources:
-        if re.search(r"[/_}-]\*", resource):
+        if resource.endswith(_FAMILIES) or "-route-*-" in resource:
             nag_name = re.sub(r"\$\{Token\[AWS\.(\w+)\.\d+\]\}", r"<AWS::\1>", resource)
             reason = "The names of objects and tables are made at run time, below the prefix that is granted."
             _acknowledge(role, f"IAM5[Resource::{nag_name}]", reason)

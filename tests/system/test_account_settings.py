@@ -22,18 +22,13 @@ KEY = "arn:aws:kms:us-east-1:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890
 HOUR = "year=2026/month=03/day=09/hour=10"
 
 
-def may(stack, principal, action, key=None, prefix=None, is_made_again=True):
+def may(stack, principal, action, key=None, prefix=None, is_made_again=None):
+    """Unless `is_made_again` is given, the answer must be the same for a role and for one made again."""
     resource = f"arn:aws:s3:::{CENTRAL}" + (f"/{key}" if key else "")
-    policy, context = stack.bucket_policy(CENTRAL), {"s3:prefix": prefix}
-    return permits(
-        policy,
-        f"s3:{action}",
-        resource,
-        context,
-        principal,
-        is_made_again=is_made_again,
-        owner=stack.place.account,
-    )
+    request = (stack.bucket_policy(CENTRAL), f"s3:{action}", resource, {"s3:prefix": prefix}, principal)
+    cases = (False, True) if is_made_again is None else (is_made_again,)
+    (answer,) = {permits(*request, is_made_again=each, owner=stack.place.account) for each in cases}
+    return answer
 
 
 @pytest.mark.parametrize(
@@ -97,7 +92,7 @@ def test_a_whole_account_can_be_a_reader_beside_a_role_of_the_stacks_own_account
         True,
         False,
     ]
-    assert not may(stack, own, "GetObject", key)
+    assert not may(stack, own, "GetObject", key, is_made_again=True)
 
 
 def test_a_tenant_checks_its_seals_with_a_readers_rights_alone(everything, moto, monkeypatch, tmp_path):

@@ -61,7 +61,8 @@ def metrics_read(stack):
         for metric in [
             each["MetricStat"]["Metric"] for each in alarm.get("Metrics", []) if "MetricStat" in each
         ] or [alarm]:
-            for dimension in metric.get("Dimensions", []):  # A producer's has none, and a test of its own.
+            if not alarm["AlarmDescription"].endswith("#producer-silent"):  # It has a test of its own.
+                (dimension,) = metric["Dimensions"]
                 yield metric["Namespace"], metric["MetricName"], dimension["Name"], dimension["Value"]
     for widget in json.loads(stack.one("AWS::CloudWatch::Dashboard")["DashboardBody"])["widgets"]:
         yield from (tuple(line[:4]) for line in widget["properties"].get("metrics", []) if len(line) >= 4)
@@ -133,7 +134,7 @@ def test_queue_age_sees_a_message_that_sqs_no_longer_counts_even_if_the_function
     assert alarm["EvaluationPeriods"] * alarm["Period"] > deployed.live.queue["VisibilityTimeout"]
 
 
-def test_a_watched_producer_that_sends_no_file_is_an_alarm(everything, moto, caplog, monkeypatch):
+def test_a_watched_producer_that_sends_no_file_is_an_alarm(everything, moto, caplog):
     deployed = Deployment(everything)
     for name in (
         "111122223333-a.gz",

@@ -1,5 +1,6 @@
 """The Lambda asset and the wheel work outside the checkout."""
 
+import json
 import os
 import re
 import shlex
@@ -65,7 +66,11 @@ def test_the_wheel_makes_a_project_whose_test_and_app_work_outside_the_checkout(
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    assert run("-c 'import sluice_cdk; print(sluice_cdk.__file__)'").startswith(str(site))
+    for package in ("sluice", "sluice_cdk"):
+        assert run(f"-c 'import {package}; print({package}.__file__)'").startswith(str(site))
+    run("-m sluice sample demo --records 10")
+    totals = run("-m sluice filter demo/protobuf --whitelist demo/whitelist.csv --out demo --json")
+    assert json.loads(totals)["read"] == 60
     work.proto("enum Stage { NONE = 0; LIVE = 1; }", "api/acme/stage.proto")
     work.proto(
         'import "acme/stage.proto"; import "google/protobuf/timestamp.proto"; '

@@ -18,6 +18,8 @@ from sluice.testing.access import Caller
 from sluice.testing.iam import Statement
 from sluice.testing.template import Properties, Template
 
+_KEPT_KEY = {"KeySpec": "ECC_NIST_P256", "KeyUsage": "SIGN_VERIFY"}  # No template describes such a key.
+
 _service_models = cache(botocore.loaders.create_loader)  # Parsing them takes longer than most tests do.
 
 
@@ -119,12 +121,12 @@ class Resources:
 
     def _create_key(self, alias: str, kept: str | None) -> None:
         """A policy names a key that the stack makes by its logical id, and a kept one by its ARN."""
+        target = kept or self.template.one("AWS::KMS::Alias", AliasName=alias)["TargetKeyId"]
+        key = _KEPT_KEY if kept else self.template.resolved[target]
         if alias not in [each["AliasName"] for each in self.kms.list_aliases()["Aliases"]]:
-            made = self.kms.create_key(KeySpec="ECC_NIST_P256", KeyUsage="SIGN_VERIFY")
+            made = self.kms.create_key(KeySpec=key["KeySpec"], KeyUsage=key["KeyUsage"])
             self.kms.create_alias(AliasName=alias, TargetKeyId=made["KeyMetadata"]["KeyId"])
-        self.keys_by_alias[alias] = (
-            kept or self.template.one("AWS::KMS::Alias", AliasName=alias)["TargetKeyId"]
-        )
+        self.keys_by_alias[alias] = target
 
 
 def _inline_code(function: Properties) -> dict[str, Any]:
