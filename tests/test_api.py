@@ -1,7 +1,6 @@
 """The Python API, and the options that come from onyx-amazon-s3."""
 
 import json
-import re
 import threading
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import boto3
 import pytest
 
 from sluice.api import RouteFailed, RouteOptions, route
-from tests.support.paths import ROOT
+from tests.support.readme import examples
 from tests.support.workspace import sluice
 
 RECORDS = [{"k": "ab"[n % 2], "n": n} for n in range(5)]
@@ -138,7 +137,7 @@ def test_the_example_in_the_manual_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("orders").mkdir()
     Path("orders/a.log").write_text("shop=kyoto total=12\n")
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/router.md").read_text(), re.DOTALL)
+    (example,) = examples("router.md", "python")
     exec(example, {})
     (written,) = Path("by-shop/kyoto").iterdir()
     assert json.loads(written.read_text())[0]["total"] == "12"

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from tests.support.paths import ROOT
-from tests.support.readme import readme_commands
+from tests.support.readme import examples, readme_commands
 from tests.support.workspace import sluice
 
 
@@ -50,7 +50,7 @@ def test_the_duckdb_query_in_the_manual_reads_local_output(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     sluice("sample", "in")
     sluice("filter", "in/protobuf", "--whitelist", "in/whitelist.csv", "--out", "out")
-    query = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/tables.md").read_text(), re.DOTALL)[-1]
+    query = examples("tables.md", "sql")[-1]
     assert len(duckdb.sql(query).fetchall()) == 2411
 
 
@@ -58,7 +58,7 @@ def test_the_job_in_the_architecture_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("in").mkdir()
     Path("in/a.txt").write_text("tea is hot\n../up\ntea is green\nrice\n")
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)
+    (example,) = examples("architecture.md", "python")
     runs = [{"__name__": __name__} for _ in range(2)]
     for names in runs:
         exec(example, names)

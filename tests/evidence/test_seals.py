@@ -16,7 +16,7 @@ from sluice.evidence.seals.keys import FileKey
 from sluice.evidence.seals.write import Sealer
 from sluice.storage.local import LocalStore
 from tests.support.objects import alter, forge, lines_in, write
-from tests.support.paths import ROOT
+from tests.support.readme import examples
 from tests.support.records import HOUR, TEN_O_CLOCK, activities
 from tests.support.workspace import Workspace, sluice
 
@@ -281,7 +281,7 @@ def test_sealing_reads_only_the_end_of_the_chain(sealed):
 
 
 def passes_the_recipe(sealed, tenant="ki4g"):
-    recipe = re.search(r"```bash\n(.*?)```", (ROOT / "docs/seals.md").read_text(), re.DOTALL)[1]
+    recipe = examples("seals.md", "bash")[0]
     command = ["bash", "-c", recipe, "check", sealed.out, tenant, "production", sealed.root / "key.pub"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode == 0) == ("Verified" in result.stdout)

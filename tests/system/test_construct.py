@@ -1,7 +1,6 @@
 """The construct in someone else's CDK app, which has none of our context flags."""
 
 import json
-import re
 
 import pytest
 from aws_cdk import App, Environment, Stack, Stage, custom_resources
@@ -17,7 +16,8 @@ from sluice.testing.iam import permits
 from sluice.testing.template import Template
 from sluice_cdk import Sluice
 from tests.support.deployment import CENTRAL, CONFIG
-from tests.support.paths import DATA, ROOT
+from tests.support.paths import DATA
+from tests.support.readme import examples
 
 TYPED = Settings(env="eu", name_prefix="acme", mode="router", tags={"team": "audit"})
 FOREIGN = "arn:aws:iam::777788889999:role/theirs"
@@ -196,7 +196,7 @@ def test_a_second_notification_or_a_twin_is_refused(stack):
 
 
 def test_the_example_in_the_manual_synthesizes(tmp_path, monkeypatch):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/construct.md").read_text(), re.DOTALL)
+    (example,) = examples("construct.md", "python")
     monkeypatch.chdir(DATA)
     names = {"App": lambda: App(outdir=str(tmp_path))}
     exec(example.replace("import App, ", "import "), names)

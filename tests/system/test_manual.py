@@ -1,7 +1,6 @@
 """What the manual tells producers and those who write tests, against a deployment."""
 
 import json
-import re
 from datetime import UTC, datetime
 
 import boto3
@@ -9,14 +8,15 @@ import pytest
 
 from sluice.testing.iam import permits
 from tests.support.deployment import Deployment
-from tests.support.paths import DATA, ROOT
+from tests.support.paths import DATA
+from tests.support.readme import examples
 from tests.support.records import TEN_O_CLOCK, source_file
 
 PRODUCER = "arn:aws:iam::111122223333:role/audit"
 
 
 def example(page, language):
-    (found,) = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    (found,) = examples(page, language)
     return found
 
 
