@@ -2,15 +2,15 @@
 
 from urllib.parse import quote
 
-import jsii
 from aws_cdk import Aws, Duration, RemovalPolicy
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
-from constructs import Construct, IValidation
+from constructs import Construct
 
 from sluice_cdk.retention import Rule
+from sluice_cdk.validation import refuse_at_synth
 
 
 class Bucket(Construct):
@@ -49,7 +49,7 @@ class AuditBucket(Bucket):
         lock: s3.ObjectLockRetention | None = None,
     ) -> None:
         super().__init__(scope, id, name, Aws.PARTITION, Aws.ACCOUNT_ID)
-        self.notifications: list[object] = []
+        self._notifications: list[object] = []
         self.bucket = s3.Bucket(
             self,
             "Bucket",
@@ -68,7 +68,13 @@ class AuditBucket(Bucket):
         # Without its policy a kept bucket would take plain HTTP, and refuse the producers' files.
         assert self.bucket.policy
         self.bucket.policy.apply_removal_policy(RemovalPolicy.RETAIN)
-        self.node.add_validation(_OnlyOwnNotifications(self))
+        # The CDK's `add_event_notification` replaces all of a bucket's notifications, Sluice's too.
+        refuse_at_synth(
+            self,
+            lambda: self._notifications and self.bucket.node.try_find_child("Notifications"),
+            f"A further notification on {name} would replace Sluice's own. "
+            "Make the bucket yourself, and name it under [buckets]",
+        )
 
     def govern(self, statements: list[iam.PolicyStatement], lifecycle: list[Rule]) -> None:
         for statement in statements:
@@ -93,7 +99,7 @@ class AuditBucket(Bucket):
                 },
             )
         )
-        self.notifications += [
+        self._notifications += [
             {
                 "Event": "s3:ObjectCreated:*",
                 "Queue": queue.queue_arn,
@@ -103,21 +109,5 @@ class AuditBucket(Bucket):
         ]
         resource = self.bucket.node.default_child
         assert isinstance(resource, s3.CfnBucket)
-        resource.add_property_override("NotificationConfiguration.QueueConfigurations", self.notifications)
+        resource.add_property_override("NotificationConfiguration.QueueConfigurations", self._notifications)
         resource.node.add_dependency(queue.node.find_child("Policy"))  # S3 checks that it may send.
-
-
-@jsii.implements(IValidation)
-class _OnlyOwnNotifications:
-    """The CDK's `add_event_notification` replaces all of a bucket's notifications, Sluice's too."""
-
-    def __init__(self, owner: AuditBucket) -> None:
-        self._owner = owner
-
-    def validate(self) -> list[str]:
-        if self._owner.notifications and self._owner.bucket.node.try_find_child("Notifications"):
-            return [
-                f"A further notification on {self._owner.name} would replace Sluice's own. "
-                "Make the bucket yourself, and name it under [buckets]"
-            ]
-        return []

@@ -52,10 +52,8 @@ def build_asset(
         copy = folder / RULES_FOLDER / path.relative_to(rules or "")
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
-    for path in (
-        folder,
-        *folder.rglob("*"),
-    ):  # Lambda runs the code as another user, whatever the umask here.
+    # Lambda runs the code as another user, whatever the umask here.
+    for path in (folder, *folder.rglob("*")):
         path.chmod(0o755 if path.is_dir() else 0o644)
     return folder
 

@@ -22,7 +22,7 @@ from sluice_cdk.buckets import AuditBucket, Bucket
 from sluice_cdk.bundle import build_asset
 from sluice_cdk.dashboard import Dashboard
 from sluice_cdk.existing_bucket import ExistingBucket
-from sluice_cdk.grants import Grants
+from sluice_cdk.grants import KEY_ACTIONS, Grants
 from sluice_cdk.inputs import Inputs, check_place
 from sluice_cdk.policies import Policies
 from sluice_cdk.retention import lifecycle
@@ -121,7 +121,7 @@ class Sluice(Construct):
     def grant_write(self, producer: iam.IGrantable | str) -> None:
         """Lets a role, or its ARN, write sources as one in `[[producers]]` may."""
         outsiders = self._grants.outsiders
-        outsiders.grant(producer, outsiders.of_a_producer(), ["kms:Decrypt", "kms:GenerateDataKey"])
+        outsiders.grant(producer, outsiders.of_a_producer(), KEY_ACTIONS)
 
     def grant_read(self, reader: iam.IGrantable | str, tenant: str) -> None:
         """Lets a role, or its ARN, list and read one tenant's records and seals."""
@@ -159,5 +159,5 @@ class Sluice(Construct):
         route_code = self._code(route.rules) if route.rules else code
         worker = QueueFunction(self, f"Route-{route.name}", route_settings, "route", route_code)
         self._grants.to_route(worker, route)
-        self._central.notify(worker.queue, settings.source_url(route).removeprefix(settings.central_url))
+        self._central.notify(worker.queue, route.source_folder)
         return worker

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 from typing import cast
 
-import jsii
 from aws_cdk import Annotations, CfnResource, Stack, Stage, Token
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
@@ -12,12 +11,13 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
 from aws_cdk.region_info import RegionInfo
-from constructs import Construct, IValidation
+from constructs import Construct
 
 from sluice.config import Settings
 from sluice_cdk.acknowledgements import acknowledge_notifications_handler
 from sluice_cdk.buckets import Bucket
 from sluice_cdk.retention import Rule
+from sluice_cdk.validation import refuse_at_synth
 
 
 class ExistingBucket(Bucket):
@@ -37,7 +37,9 @@ class ExistingBucket(Bucket):
         self._file_name = f"{settings.name('sluice')}.bucket-additions.json"
         self._made_by_the_app = _bucket_of_the_app(self, name)
         self.bucket = self._made_by_the_app or s3.Bucket.from_bucket_name(self, "Bucket", name)
-        self.node.add_validation(_MadeInTime(self, self._made_by_the_app))
+        if not self._made_by_the_app:  # One that is added later would be created in no order.
+            advice = f"Add the bucket {name} to the app before the Sluice that uses it"
+            refuse_at_synth(self, lambda: _bucket_of_the_app(self, name), advice)
 
     def govern(self, statements: list[iam.PolicyStatement], lifecycle: list[Rule]) -> None:
         """Writes the policy and lifecycle to a file for the owner. Setting them would erase the owner's."""
@@ -58,9 +60,8 @@ class ExistingBucket(Bucket):
 
     def notify(self, queue: sqs.Queue, *prefixes: str) -> None:
         """Notifies through EventBridge, since S3 refuses a notification that overlaps an existing one."""
-        if (
-            self._made_by_the_app
-        ):  # The app rewrites all of this bucket's notifications, so it must keep ours.
+        if self._made_by_the_app:
+            # The app rewrites all of this bucket's notifications, so it must keep ours.
             self._made_by_the_app.enable_event_bridge_notification()
         else:
             self._turn_on_events()
@@ -89,19 +90,3 @@ def _bucket_of_the_app(scope: Construct, name: str) -> s3.Bucket | None:
         if isinstance(resource, s3.CfnBucket) and Stack.of(each).resolve(resource.bucket_name) == name:
             return cast(s3.Bucket, each) if Stage.of(each) is stage else None
     return None
-
-
-@jsii.implements(IValidation)
-class _MadeInTime:
-    """A bucket that the app adds after Sluice would be created in no order, and could lose its events."""
-
-    def __init__(self, owner: ExistingBucket, known: s3.Bucket | None) -> None:
-        self._owner, self._known = owner, known
-
-    def validate(self) -> list[str]:
-        is_late = not self._known and _bucket_of_the_app(self._owner, self._owner.name)
-        return (
-            [f"Add the bucket {self._owner.name} to the app before the Sluice that uses it"]
-            if is_late
-            else []
-        )

@@ -35,6 +35,7 @@ from sluice_cdk.stream import IntegratedStream
 from sluice_cdk.worker import QueueFunction
 
 DELIVERY = (INTEGRATED, QUARANTINE, RECEIPTS, SCHEMAS, CHANGES)  # What delivering a source writes.
+KEY_ACTIONS = ["kms:Decrypt", "kms:GenerateDataKey"]  # To read and write objects under `kms_key`.
 GLUE_ACTIONS_OF_INGEST = ["glue:CreateDatabase", "glue:CreateTable", "glue:GetTable", "glue:UpdateTable"]
 
 
@@ -88,9 +89,8 @@ class Grants:
 
     def to_route(self, worker: QueueFunction, route: RouteSettings) -> None:
         settings = self.settings
-        source = settings.source_url(route).removeprefix(settings.central_url)
         destination = f"arn:{Aws.PARTITION}:s3:::{settings.destination_url(route).removeprefix('s3://')}*"
-        reads = [source, route.own_folder + RECEIPTS, *([TABLES] if route.rules else [])]
+        reads = [route.source_folder, route.own_folder + RECEIPTS, *([TABLES] if route.rules else [])]
         self._allow_queue_work(worker, reads, [destination, *self.central.objects(route.own_folder)])
         if route.rules:
             _allow(worker.role, GLUE_ACTIONS_OF_INGEST, glue_databases(settings.dataset_database("*")))
@@ -130,7 +130,7 @@ class Grants:
 
     def _allow_key(self, role: iam.Role) -> None:
         if self.settings.kms_key:
-            _allow(role, ["kms:Decrypt", "kms:GenerateDataKey"], [self.settings.kms_key])
+            _allow(role, KEY_ACTIONS, [self.settings.kms_key])
 
     @property
     def _whitelist(self) -> str:

@@ -117,8 +117,7 @@ class Outsiders:
             key = [Access("Key", on_key, [self._settings.kms_key])] if self._settings.kms_key else []
             for access in (*accesses, *key):
                 own_policy.add_to_principal_policy(access.statement())
-                if isinstance(own_policy, iam.Role | iam.User):
-                    acknowledge_families(own_policy, access.resources)
+                acknowledge_families(own_policy, access.resources)
         if not own_policy or (account != here and not Token.is_unresolved(here)):
             self._grants += 1
             added = [
@@ -170,7 +169,7 @@ class Outsiders:
         return statement
 
 
-def _identify(grantee: iam.IGrantable | str) -> tuple[str, str, iam.IPrincipal | None]:
+def _identify(grantee: iam.IGrantable | str) -> tuple[str, str, iam.Role | iam.User | None]:
     """A grantee's ARN, its account, and its principal if the app makes it and so holds its policy."""
     if isinstance(grantee, str):
         principal, arns = None, [grantee]

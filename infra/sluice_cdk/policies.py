@@ -11,7 +11,7 @@ from sluice.config import Settings
 from sluice.core import layout
 from sluice_cdk.acknowledgements import acknowledge_families
 from sluice_cdk.buckets import Bucket
-from sluice_cdk.grants import DELIVERY, GLUE_ACTIONS_OF_INGEST, glue_databases
+from sluice_cdk.grants import DELIVERY, GLUE_ACTIONS_OF_INGEST, KEY_ACTIONS, glue_databases
 from sluice_cdk.outsiders import Access
 from sluice_cdk.seals import Seals
 
@@ -50,7 +50,7 @@ class Policies(Construct):
         deletes = [layout.QUARANTINE]  # Entries that a redrive has delivered.
         reads += [layout.ROUTES] if settings.routes else []
         for route in self._ingests:
-            reads += [settings.source_url(route).removeprefix(settings.central_url), layout.TABLES]
+            reads += [route.source_folder, layout.TABLES]
             writes += [route.own_folder, layout.TABLES]
             deletes += [route.own_folder + layout.QUARANTINE]
         yield Access("Read", ["s3:GetObject", "s3:GetObjectVersion"], central.objects(*reads))
@@ -88,7 +88,7 @@ class Policies(Construct):
 
     def _policy(self, purpose: str, accesses: Sequence[Access]) -> iam.ManagedPolicy:
         if key := self._settings.kms_key:
-            accesses = [*accesses, Access("Key", ["kms:Decrypt", "kms:GenerateDataKey"], [key])]
+            accesses = [*accesses, Access("Key", KEY_ACTIONS, [key])]
         policy = iam.ManagedPolicy(
             self,
             purpose.title(),

@@ -204,5 +204,9 @@ class RouteSettings(Section, frozen=True, kw_only=True):
             raise ValueError(f"route {self.name} needs {needed}")
 
     @property
+    def source_folder(self) -> str:
+        return f"{self.source.rstrip('/')}/"
+
+    @property
     def own_folder(self) -> str:
         return f"{ROUTES}{self.name}/"

@@ -107,7 +107,7 @@ class Settings(Section, frozen=True):
         return replace(self, routes=(route,))
 
     def source_url(self, route: RouteSettings) -> str:
-        return f"{self.central_url}{route.source.rstrip('/')}/"
+        return self.central_url + route.source_folder
 
     def destination_url(self, route: RouteSettings) -> str:
         bucket = "" if route.destination.startswith("s3://") else self.central_url

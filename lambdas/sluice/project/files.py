@@ -12,7 +12,6 @@ from sluice.audit.sample import sample_pairs, sample_whitelist
 from sluice.config import SchemaSettings, Settings, SettingsError, checked
 from sluice.core.errors import SluiceError
 from sluice.formats.protobuf.compiler import load_schema, schema_files
-from sluice.formats.protobuf.schema import Schema
 
 _ENVIRONMENTS = {"dev": (2, 60), "prod": (5, 300)}  # max_concurrency and buffer_seconds.
 _TEMPLATES = {
@@ -32,9 +31,10 @@ def project_files(given: SchemaSettings, name_prefix: str) -> dict[str, bytes]:
     search = ("../proto",) if "/" in main else ()
     settings = replace(schema.settings, proto=f"../proto/{main}", proto_path=search)
     content = {f"proto/{name}": path.read_bytes() for name, path in protos.items()}
+    whitelist, schema_table = sample_whitelist(schema).text.encode(), _as_toml(settings)
     for env, (concurrency, seconds) in _ENVIRONMENTS.items():
-        content[_named(name_prefix, env).whitelist_key] = sample_whitelist(schema).text.encode()
-        values = {"schema": _as_toml(settings, schema), "concurrency": concurrency, "seconds": seconds}
+        content[_named(name_prefix, env).whitelist_key] = whitelist
+        values = {"schema": schema_table, "concurrency": concurrency, "seconds": seconds}
         content[f"conf/{env}.toml"] = _filled("settings.toml.txt", prefix=name_prefix, **values)
     others = [pair for pair in reversed(pairs) if pair != pairs[0]]
     names = {"prefix": name_prefix, "listed": pairs[0], "unlisted": json.dumps(others[:1])}
@@ -64,11 +64,11 @@ def _named(name_prefix: str, env: str) -> Settings:
         raise SettingsError(str(error)) from None
 
 
-def _as_toml(settings: SchemaSettings, schema: Schema) -> str:
+def _as_toml(settings: SchemaSettings) -> str:
     values = {name: value for name in settings.__struct_fields__ if (value := getattr(settings, name))}
     lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in values.items()]
     hint = '# time_field = "PATH" # Without it, a record is filed by the hour in which its file arrived.'
-    return "\n".join(lines if schema.time else [*lines, hint])
+    return "\n".join(lines if settings.time_field else [*lines, hint])
 
 
 def _filled(template: str, **values: object) -> bytes:

@@ -50,10 +50,8 @@ class Deployment(Resources):
         by_queue = {name: Poller(self, name) for name in settings.queues}
         self.pollers = list(by_queue.values())
         self.live, self.backfill = (by_queue[settings.queue_name(role)] for role in ("filter", "backfill"))
-        self.checker, self.sealer = (
-            by_queue[settings.queue_name("check")],
-            by_queue.get(settings.name("seal")),
-        )
+        self.checker = by_queue[settings.queue_name("check")]
+        self.sealer = by_queue.get(settings.queue_name("seal"))
         self.routes = [by_queue[settings.for_route(route).queue_name("route")] for route in settings.routes]
         for poller in self.pollers:
             poller.discard()  # The test events that S3 sends to a new queue.
