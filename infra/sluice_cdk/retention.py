@@ -7,7 +7,6 @@ from sluice.core import layout
 
 _OLD_VERSION_DAYS = 7  # S3 keeps an expired object as an old version.
 _OLD_RECEIPT_DAYS = 30  # Each lease and checkpoint leaves an old version that holds the whole whitelist.
-_STATE_OF_A_ROUTE = (layout.RECEIPTS, layout.OUTPUTS)
 _WORK_DAYS = 7  # A run is remembered for six days.
 
 
@@ -41,10 +40,11 @@ def lifecycle(settings: Settings) -> list[Rule]:
         layout.QUERY_RESULTS: retention.query_results_days,
         **{own + layout.QUARANTINE: retention.quarantine_days for own in routes},
     }
+    state = [own + each for own in routes for each in (layout.RECEIPTS, layout.OUTPUTS, layout.QUARANTINE)]
     return [
         Rule(layout.RECEIPTS, retention.receipts_days, _OLD_RECEIPT_DAYS),
         *(Rule(prefix, _WORK_DAYS, 1) for prefix in (layout.RUNS, layout.WORK)),
         *(Rule(prefix, None, 1) for prefix in (layout.CHANGES, layout.SEAL_INDEX, layout.RECHECK)),
-        *(Rule(own + each, None, _OLD_RECEIPT_DAYS) for own in routes for each in _STATE_OF_A_ROUTE),
+        *(Rule(prefix, None, _OLD_RECEIPT_DAYS) for prefix in state if not days.get(prefix)),
         *(Rule(prefix, each) for prefix, each in days.items() if each),
     ]
