@@ -1,6 +1,8 @@
 """The audit table's columns, which are derived from the protobuf schema."""
 
 import json
+import subprocess
+import sys
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -52,3 +54,8 @@ def test_a_schema_that_branches_widely_still_fits_in_glue(work):
         + "message L9 {}"
     )
     assert 10_000 < len(json.dumps(columns_of(work, body).types)) < 131_072
+
+
+def test_the_parts_that_need_no_cdk_do_not_start_node():
+    imports = "import sys, sluice_cdk.audit_columns, sluice_cdk.router_zip; print('jsii' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", imports], text=True) == "False\n"
