@@ -42,13 +42,21 @@ _CASES = {
     show_default="out/bill.svg",
     help="Where to draw the bill.",
 )
-def main(cases: tuple[str, ...], rounds: int, scale: float, chart: Path) -> None:
+@click.option(
+    "--workload",
+    "workloads",
+    type=click.Choice(list(bill.WORKLOADS)),
+    multiple=True,
+    default=list(bill.WORKLOADS),
+    help="Which workloads the bill covers. May be repeated.",
+)
+def main(cases: tuple[str, ...], rounds: int, scale: float, chart: Path, workloads: tuple[str, ...]) -> None:
     """Measures Sluice beside its baselines. It fails if their outputs disagree, not if a target is missed."""
     click.echo(
         f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}, scale {scale:g}"
     )
     with TemporaryDirectory(prefix="sluice-bench-") as folder:
-        bench = Workbench(Path(folder), scale, rounds, chart)
+        bench = Workbench(Path(folder), scale, rounds, chart, workloads)
         try:
             for name in cases or _CASES:
                 click.echo()

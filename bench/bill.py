@@ -34,7 +34,7 @@ class Workload(NamedTuple):
     sample: int
 
 
-_WORKLOADS = {
+WORKLOADS = {
     "Large files": Workload(per_file=80_000, tenants=20, sample=400_000),
     "Medium files": Workload(per_file=5000, tenants=20, sample=200_000),
     "Small files": Workload(per_file=100, tenants=20, sample=20_000),
@@ -92,8 +92,8 @@ class Sample:
 
 def bill(bench: Workbench) -> Iterator[Figure]:
     bars = {}
-    for name, workload in _WORKLOADS.items():
-        samples = _samples(bench, workload)
+    for name in bench.bill_workloads:
+        samples = _samples(bench, WORKLOADS[name])
         seconds = samples["firehose"].line_bytes / 2**20  # At the first load.
         bars[name] = {contender: sample.dollars(seconds) for contender, sample in samples.items()}
         yield Figure(f"{name}: lines a second at 1 MiB/s", f"{samples['firehose'].lines / seconds:,.0f}")

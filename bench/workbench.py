@@ -36,6 +36,7 @@ class Workbench:
     scale: float
     rounds: int
     chart: Path
+    bill_workloads: tuple[str, ...]
 
     def __post_init__(self) -> None:
         self.python("-c", "import boto3, duckdb, grpc_tools.protoc, sluice.cli.main")  # Caches the bytecode.
