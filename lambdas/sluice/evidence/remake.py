@@ -1,7 +1,7 @@
 """Making a finished source's lines again, under the schemas that its receipt names."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from sluice.core.digests import DigestCheck, Digester, Digests
 from sluice.core.errors import SluiceError
 from sluice.core.fingerprint import MIXED
 from sluice.core.layout import Partition
-from sluice.core.records import PlacedBatch
+from sluice.core.records import PlacedBatch, Reject
+from sluice.engine.runner import MAX_QUARANTINED
 from sluice.evidence.context import Context
 from sluice.evidence.objects import why_unreadable
 from sluice.formats.protobuf.schema import Schema
@@ -24,7 +25,7 @@ from sluice.storage import NotFound, Source
 
 
 class CannotRemake(SluiceError):
-    """The source or its schema is not to be had. The message completes "because"."""
+    """The source cannot settle the question, as when it is gone. The message completes "because"."""
 
 
 class WrongReceipt(SluiceError):
@@ -96,6 +97,7 @@ class Remaker:
             )
             if any(count > counted.get(pair, 0) for pair, count in comparable.items()):
                 raise self._mismatch()
+        self._confirm_rejects()
 
     def digests(self, schema: str, pairs: Set[str]) -> Digests:
         """Makes the digests that a receipt of format 1 lacks."""
@@ -147,6 +149,32 @@ class Remaker:
                 yield placed
         if read != self.receipt.read:
             raise WrongReceipt(self.receipt)
+
+    def _confirm_rejects(self) -> None:
+        """Raises unless the source ends where the receipt says, and no quarantined record can be read."""
+        receipt, end = self.receipt, self.receipt.stopped_at
+        unconfirmed = (self._quarantined or set()) - {end}
+        is_end_confirmed = end is None or receipt.quarantined > MAX_QUARANTINED
+        for lines in sorted({receipt.settings.lines, *self._counted}):
+            if (unconfirmed or not is_end_confirmed) and (schema := self._context.schema(lines)):
+                for position, reject in self._rejects(schema, lambda at: at in unconfirmed or at == end):
+                    unconfirmed.discard(position)
+                    is_end_confirmed |= position == end and reject.kind == "rest"
+        if not is_end_confirmed:
+            raise WrongReceipt(receipt)
+        if unconfirmed:  # This need not be forgery: an earlier release may have rejected more than this one.
+            raise CannotRemake(
+                f"{len(unconfirmed):,} of its quarantined records can be read; run sluice redrive"
+            )
+
+    def _rejects(self, schema: Schema, keep: Callable[[int], bool]) -> Iterator[tuple[int, Reject]]:
+        """Those of some records that the schema would reject if their pairs were listed."""
+        runner = self._context.runner(schema)
+        with reading_source():
+            for placed in runner.read(self.source, keep=keep):
+                yield from runner.job.routing(
+                    placed.batch, self.source, placed.tally.dropped.keys()
+                ).rejects.items()
 
     @cached_property
     def _quarantined(self) -> set[int] | None:

@@ -149,7 +149,7 @@ class _SourceCheck:
         except CannotRemake as why:
             if self._context.options.deep:
                 self._report.unchecked_files += 1
-                self._report.note(f"{receipt.source.url} was not converted again, because {why}")
+                self._report.note(f"{receipt.source.url} could not be confirmed, because {why}")
         else:
             self._report.converted += 1
 
