@@ -3,11 +3,13 @@
 import base64
 import hashlib
 import json
+import os
+import shutil
 
 import pytest
 
 from tests.support.objects import lines_in, write
-from tests.support.records import GARBAGE, activities
+from tests.support.records import GARBAGE, activities, activity
 from tests.support.workspace import sluice
 
 RECORDS = activities(5)
@@ -71,3 +73,22 @@ def test_a_receipt_cannot_claim_that_a_whole_source_was_cut_off(filtered, has_no
     note = planted_quarantine(filtered, 2, b"", "rest") if has_note else {"dropped": {"other/production": 1}}
     keep_only(filtered, [0, 1], read=3, stopped_at=2, **note)
     assert filtered.json("verify", "--deep", expect=1)["wrong_receipts"] == 1
+
+
+def test_a_true_receipt_passes_after_its_quarantine_has_expired(work):
+    (config := work.root / "dev.toml").write_text("[retention]\nquarantine_days = 30")
+    work.allow("ki4g/production", "shimz/production")
+    unreadable = activity("shimz/production", actor={"signedInAt": {"seconds": 10**15}})
+    os.utime(work.add([*RECORDS, unreadable]), (86400, 86400))
+    work.run("filter", expect=3)
+    shutil.rmtree(work.out / "quarantine")
+    assert work.json("verify", "--deep", "--config", config)["converted"] == 1
+
+
+def test_a_true_receipt_passes_after_a_backfill_under_another_tenant_field(work):
+    others = [activity("shimz/production", resource=name) for name in ("shimz", "other", "other")]
+    work.add([activity(resource="ki4g"), *others])
+    work.run("filter")
+    work.allow("ki4g/production", "shimz/production")
+    work.run("backfill", "--tenant", "shimz", "--tenant-field", "resource")
+    assert work.json("verify", "--deep", "--tenant-field", "resource")["delivered"] == 2

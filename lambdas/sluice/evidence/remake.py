@@ -1,6 +1,7 @@
 """Making a finished source's lines again, under the schemas that its receipt names."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import contextmanager
 from functools import cached_property
@@ -89,14 +90,8 @@ class Remaker:
         }
         for _ in self.lines(digests):
             pass
-        counted = receipt.dropped | {pair: count for pair, count in receipt.forwarded.items() if count}
-        for schema, found in self._counted.items():
-            has_same_names = receipt.settings.pairs == self.schema(schema).fingerprint.pairs
-            comparable = found.forwarded | (
-                found.dropped if has_same_names and not receipt.dropped_unnamed else {}
-            )
-            if any(count > counted.get(pair, 0) for pair, count in comparable.items()):
-                raise self._mismatch()
+        if any(self._leaves_out_records(schema, found) for schema, found in self._counted.items()):
+            raise self._mismatch()
         self._confirm_rejects()
 
     def digests(self, schema: str, pairs: Set[str]) -> Digests:
@@ -149,6 +144,24 @@ class Remaker:
                 yield placed
         if read != self.receipt.read:
             raise WrongReceipt(self.receipt)
+
+    def _leaves_out_records(self, schema: str, found: Tally) -> bool:
+        """Whether a schema finds more records of some pair than the receipt counts."""
+        receipt = self.receipt
+        counted = Counter(
+            receipt.dropped | {pair: count for pair, count in receipt.forwarded.items() if count}
+        )
+        further = Counter(found.forwarded) - counted
+        if receipt.settings.pairs != self.schema(schema).fingerprint.pairs:
+            # Its tenant or landscape field has been replaced, so it speaks only for the pairs that it wrote.
+            return any(
+                digest.schema == schema and Partition.named(name).pair in further
+                for name, digests in receipt.digests.items()
+                for digest in digests
+            )
+        further_dropped = 0 if receipt.dropped_unnamed else (Counter(found.dropped) - counted).total()
+        # Once its entry is gone, a quarantined record of a pair without lines looks like a dropped one.
+        return bool(further) or further_dropped > (receipt.quarantined if self._quarantined is None else 0)
 
     def _confirm_rejects(self) -> None:
         """Raises unless the source ends where the receipt says, and no quarantined record can be read."""
