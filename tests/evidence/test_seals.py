@@ -178,6 +178,13 @@ def test_a_sealed_object_is_not_written_off_on_the_word_of_a_receipt(sealed, has
     sealed.check(expect=1)
 
 
+def test_a_replacement_is_confirmed_from_sources_that_have_moved(sealed):
+    sealed.sources = sealed.sources.rename(sealed.root / "moved")
+    path = sealed.paths()[0]
+    path.rename(path.with_name(f"x{path.name}"))
+    assert "its records are all in other objects" in sealed.seal().stdout
+
+
 def test_a_ranged_verify_checks_the_signatures_of_the_seals_that_it_uses(sealed):
     sluice("seal", "key", sealed.root / "other")
     sealed.run("verify", "--from", "2020-01-01", "--public-key", sealed.root / "key.pub")

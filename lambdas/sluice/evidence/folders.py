@@ -78,13 +78,14 @@ class _OtherSources:
         partitions = (Partition.of(folder.prefix) for folder in task.folders)
         self._partitions = {each.name: each for each in partitions if each}
         self._due: dict[str, dict[str, Due]] = {}  # By source, and then by folder.
+        self._moved_to = {due.source_id: due.url for folder in task.folders for due in folder.due}
         self.is_confirmed = cache(self._is_confirmed)
 
     def _is_confirmed(self, source_id: str) -> bool:
         """Whether the source, converted again, agrees with its receipt."""
         if isinstance(receipt := self.receipt(source_id), Receipt):
             with suppress(CannotRemake, WrongReceipt):
-                Remaker(self._context, receipt).confirm_receipt()
+                Remaker(self._context, receipt, self._moved_to.get(source_id)).confirm_receipt()
                 return True
         return False
 
