@@ -171,14 +171,18 @@ def test_repair_says_why_a_missing_record_must_not_be_delivered(work, reason):
     assert work.lines() == []
 
 
-def test_records_that_retention_has_removed_are_no_fault(filtered):
+@pytest.mark.parametrize(("is_source_old", "expired", "repaired"), [(True, 5, 0), (False, 0, 5)])
+def test_records_expire_by_their_receipt_but_not_before_their_source_is_that_old(
+    filtered, is_source_old, expired, repaired
+):
     filtered.paths()[0].unlink()
-    filtered.paths("receipts/")[0].write_text(
-        json.dumps(filtered.receipt() | {"finished": "2020-01-01T00:00:00Z"})
-    )
-    (config := filtered.root / "dev.toml").write_text("[retention]\nintegrated_days = 30")
+    receipt = filtered.receipt() | {"finished": "2000-01-01T00:00:00Z"}
+    if is_source_old:
+        receipt["source"]["arrived"] = receipt["finished"]
+    filtered.paths("receipts/")[0].write_text(json.dumps(receipt))
+    (config := filtered.root / "dev.toml").write_text("[retention]\nintegrated_days = 3650")
     report = filtered.json("verify", "--repair", "--config", config)
-    assert (report["expired"], report["repaired"]) == (5, 0)
+    assert (report["expired"], report["repaired"]) == (expired, repaired)
 
 
 def test_a_range_checks_only_its_own_sources(filtered):

@@ -25,4 +25,5 @@ def excuse_for(
     if receipt.buffer_seconds and not written_later and -_CLOCK_SLACK < age < grace and grace:
         return "pending"
     days = options.retention.integrated_days
+    age = min(age, looked_at - receipt.source.arrived)  # No line is older than its source.
     return "expired" if days and age > timedelta(days) else None
