@@ -178,6 +178,18 @@ def test_a_sealed_object_is_not_written_off_on_the_word_of_a_receipt(sealed, has
     sealed.check(expect=1)
 
 
+def test_a_backdated_receipt_does_not_make_sealed_records_expire(sealed):
+    (config := sealed.root / "dev.toml").write_text("[retention]\nintegrated_days = 30")
+    path = sealed.paths()[0]
+    write(path.with_name(f"x{path.name}"), lines_in(path)[1:])
+    path.unlink()
+    for stored in sealed.paths("receipts/"):
+        receipt = json.loads(stored.read_text())
+        receipt["finished"] = receipt["source"]["arrived"] = "2020-01-01T00:00:00Z"
+        stored.write_text(json.dumps(receipt))
+    assert "was sealed, and is missing" in sealed.seal("--config", config, expect=1).stdout
+
+
 def test_a_replacement_is_confirmed_from_sources_that_have_moved(sealed):
     sealed.sources = sealed.sources.rename(sealed.root / "moved")
     path = sealed.paths()[0]

@@ -49,6 +49,7 @@ class FolderLines:
     # The numbers of the objects that are sealed, and were found unchanged.
     intact_seals: set[int] = field(default_factory=set)
     archived_sources: set[str] = field(default_factory=set)  # They have archived lines. "" stands for any.
+    expired_sources: set[str] = field(default_factory=set)  # Their receipts' dates excuse absent lines.
 
     def __post_init__(self) -> None:
         self._report, self._partition = self.result.report, Partition.of(self.folder.prefix)
@@ -185,6 +186,8 @@ class FolderLines:
         )
         has_misplaced = self._count_other_copies(remaker, comparison, counts)
         self._count_absent(receipt, due, comparison, counts, first_read if is_planned else [])
+        if counts.expired:
+            self.expired_sources.add(due.source_id)
         if comparison.unproven:
             self._count_unproven(receipt, comparison, counts)
         is_clean = not (

@@ -138,7 +138,11 @@ class _FolderCheck:
             if self._lines.judge(source_id, due.get(source_id), holders) and holders:
                 passed.add(source_id)
         # Whoever replaced a sealed object could have changed its receipts too, but not its sources.
-        passed -= {each for each in passed & self._sources_of_losses() if not self._is_confirmed(each)}
+        passed -= {
+            each
+            for each in passed & self._sources_of_losses()
+            if each in self._lines.expired_sources or not self._is_confirmed(each)
+        }
         self._add_outcomes(passed)
 
     def _read(self, numbers: Iterable[int], downloads: Iterator[_Download]) -> None:
