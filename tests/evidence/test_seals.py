@@ -203,6 +203,24 @@ def test_a_ranged_verify_checks_the_signatures_of_the_seals_that_it_uses(sealed)
     sealed.run("verify", "--from", "2020-01-01", "--public-key", sealed.root / "other.pub", expect=1)
 
 
+def test_a_forgery_that_an_edited_index_let_be_sealed_fails_until_the_object_is_restored(sealed):
+    path = sealed.paths()[0]
+    originals = {each: each.read_bytes() for each in (path, *sealed.paths("receipts/"))}
+    forge(sealed, path)
+    path.with_name(f"x{path.name}").rename(path)
+    next(each for each in sealed.paths("proof/index/tenant=ki4g") if "hour=10" in each.parts).unlink()
+    sealed.seal("--from", "2020-01-01")
+    sealed.run("verify", expect=1)
+    assert "has changed since it was sealed" in sealed.check(expect=1).stdout
+
+    for each, data in originals.items():
+        each.write_bytes(data)
+    shutil.rmtree(sealed.out / "proof/index/tenant=ki4g")
+    sealed.seal()
+    sealed.run("verify", "--from", "2020-01-01")
+    assert "again with other bytes" in sealed.check().stdout
+
+
 def test_a_damaged_index_says_how_to_have_it_rebuilt(sealed):
     sealed.paths("proof/index/tenant=ki4g")[0].write_text("{")
     shutil.rmtree(re.search(r"delete (\S+) to have it rebuilt", sealed.seal(expect=1).stdout)[1])

@@ -136,8 +136,9 @@ class SealCheck:
             for entry in (each for each in seal.added if self._in_range(each.key)):
                 first = sealed.setdefault(entry.key, _Sealed(replace(entry, sources=()), seal.sealed))
                 if first.entry.sha256 != entry.sha256:
-                    raise BrokenChain(
-                        f"seal {seal.sequence} of {pair} seals {quoted(entry.key, 200)} with other bytes"
+                    result.note(
+                        f"seal {seal.sequence} of {pair} seals {quoted(entry.key, 200)} again with other "
+                        "bytes, so it had been changed then. It is held to its first seal"
                     )
             if result.last_sealed and self._is_silence(result.last_sealed, seal.sealed):
                 result.silences.append((result.last_sealed, seal.sealed))
