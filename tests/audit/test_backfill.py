@@ -127,7 +127,9 @@ def test_each_pair_can_be_repaired_under_the_schema_that_it_was_delivered_with(h
 
 def test_retention_counts_from_the_backfill(history):
     for path in history.paths("receipts/"):
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"finished": "2020-01-01T00:00:00Z"}))
+        receipt = json.loads(path.read_text())
+        receipt["finished"] = receipt["source"]["arrived"] = "2020-01-01T00:00:00Z"
+        path.write_text(json.dumps(receipt))
     history.run("backfill", "--tenant", "new")
     shutil.rmtree(history.out / "integrated")
     (config := history.root / "dev.toml").write_text("[retention]\nintegrated_days = 30")
