@@ -119,10 +119,10 @@ def test_backfill_does_not_count_a_quarantined_record_twice(work, changes_schema
 def test_each_pair_can_be_repaired_under_the_schema_that_it_was_delivered_with(history):
     brief = ["--proto", history.proto(BRIEF)]
     history.run("backfill", "--tenant", "new", *brief)
-    delivered = history.objects("integrated/")
+    delivered = history.inflated()
     shutil.rmtree(history.out / "integrated")
     assert history.json("verify", "--repair")["repaired"] == 10
-    assert history.objects("integrated/") == delivered
+    assert history.inflated() == delivered
 
 
 def test_retention_counts_from_the_backfill(history):

@@ -43,7 +43,7 @@ def test_the_sample_gives_the_same_objects_anywhere_and_with_any_number_of_jobs(
         sample = work.root / f"sample{jobs}"
         sluice("sample", sample, "--records", 200)
         sluice("filter", sample, "--whitelist", sample / "whitelist.csv", "--out", work.out, "--jobs", jobs)
-        outputs.append(work.objects("integrated/"))
+        outputs.append(work.inflated())
         shutil.rmtree(work.out)
     assert len(outputs[0]) == 12
     assert outputs[0] == outputs[1]

@@ -75,6 +75,10 @@ class Output:
     def objects(self, prefix):
         raise NotImplementedError
 
+    def inflated(self, prefix="integrated/"):
+        """Each object's text, for comparing two runs: the compressor does not always repeat its bytes."""
+        return {key: gzip.decompress(body) for key, body in self.objects(prefix).items()}
+
     def placed(self, prefix="integrated/"):
         """Each line with its folder."""
         return [

@@ -38,5 +38,5 @@ def test_maps_in_structs_anys_and_extensions_keep_one_order(work):
         work.out = work.root / f"out{number}"
         words = map(str, work.words("filter", "--proto", proto, "--message", "M"))
         subprocess.run([sys.executable, "-m", "sluice", *words], check=True, capture_output=True)
-        outputs.append(work.objects("integrated/"))
+        outputs.append(work.inflated())
     assert outputs[0] == outputs[1] == outputs[2] != {}
