@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from tests.support.objects import lines_in, write
-from tests.support.records import GARBAGE, activities, activity
+from tests.support.records import GARBAGE, activities, activity, framed, source_file
 from tests.support.workspace import sluice
 
 RECORDS = activities(5)
@@ -92,3 +92,13 @@ def test_a_true_receipt_passes_after_a_backfill_under_another_tenant_field(work)
     work.allow("ki4g/production", "shimz/production")
     work.run("backfill", "--tenant", "shimz", "--tenant-field", "resource")
     assert work.json("verify", "--deep", "--tenant-field", "resource")["delivered"] == 2
+
+
+@pytest.mark.parametrize(
+    "content", [source_file(activities(200))[:-30], framed(RECORDS)[:-3]], ids=["gzip", "record"]
+)
+def test_a_true_receipt_of_a_cut_source_passes(work, content):
+    work.add(content)
+    work.run("filter", expect=3)
+    assert work.receipt()["stopped_at"] > 0
+    assert work.json("verify", "--deep")["converted"] == 1
