@@ -40,9 +40,9 @@ def check_quarantine(context: Context, remaker: Remaker) -> dict[str, str]:
         raise BadQuarantine(f"there are {count:,} entries, where the receipt counts {receipt.quarantined:,}")
     if lacking:
         _compare_with_source(context, remaker, read_quarantine(context.root, lacking))
-    if context.options.deep and count:
+    if context.options.deep and (digested := [key for key in receipt.quarantine if key not in lacking]):
         with suppress(CannotRemake):  # The deep check of the receipt reports a source that cannot be read.
-            _compare_with_source(context, remaker, read_quarantine(context.root, receipt.quarantine))
+            _compare_with_source(context, remaker, read_quarantine(context.root, digested))
     return {key: _inflated_digest(context, key) for key in lacking}
 
 
