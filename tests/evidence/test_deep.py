@@ -40,10 +40,6 @@ def planted_quarantine(work, position, raw, kind="record"):
     return {"quarantined": 1, "quarantine": [key], "quarantine_digests": digests}
 
 
-def seal(work, expect=0):
-    return sluice("seal", *work.words("write", "--key", work.root / "key"), expect=expect)
-
-
 @pytest.fixture
 def filtered(work):
     sluice("seal", "key", work.root / "key")
@@ -63,9 +59,9 @@ def test_a_readable_record_in_quarantine_is_inconclusive(filtered):
 
 
 def test_a_sealed_record_cannot_be_written_off_as_quarantined(filtered):
-    seal(filtered)
+    filtered.seal()
     keep_only(filtered, [0, 1, 3, 4], **planted_quarantine(filtered, 2, RECORDS[2]))
-    assert "was sealed, and is missing" in seal(filtered, expect=1).stdout
+    assert "was sealed, and is missing" in filtered.seal(expect=1).stdout
 
 
 @pytest.mark.parametrize("has_note", [True, False])

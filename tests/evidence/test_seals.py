@@ -36,9 +36,6 @@ class Sealed(Workspace):
         self.run("filter")
         self.seal(key=key)
 
-    def seal(self, *flags, key="key", expect=0):
-        return sluice("seal", *self.words("write", "--key", self.root / key, *flags), expect=expect)
-
     def check(self, *flags, expect=0):
         return sluice("seal", "check", self.out, "--public-key", self.root / "key.pub", *flags, expect=expect)
 

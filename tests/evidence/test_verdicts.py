@@ -198,7 +198,7 @@ def test_sealing_an_old_receipt_stores_the_schema_that_a_later_repair_needs(work
     edit_receipt(work, as_format_1)
     shutil.rmtree(work.out / "schemas")
     sluice("seal", "key", work.root / "key")
-    sluice("seal", *work.words("write", "--key", work.root / "key", *flags))
+    work.seal(*flags)
     work.paths()[0].unlink()
     assert work.json("verify", "--deep", "--repair")["repaired"] == 5
 

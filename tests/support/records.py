@@ -83,8 +83,8 @@ class Output:
         """Each line with its folder."""
         return [
             (key.rpartition("/")[0] + "/", json.loads(line))
-            for key, body in self.objects(prefix).items()
-            for line in gzip.decompress(body).splitlines()
+            for key, text in self.inflated(prefix).items()
+            for line in text.splitlines()
         ]
 
     def lines(self):

@@ -48,6 +48,9 @@ class Workspace(Output):
     def json(self, command, *flags, expect=0):
         return json.loads(self.run(command, "--json", *flags, expect=expect).stdout)
 
+    def seal(self, *flags, key="key", expect=0):
+        return sluice("seal", *self.words("write", "--key", self.root / key, *flags), expect=expect)
+
     def paths(self, prefix="integrated/"):
         return sorted(path for path in (self.out / prefix).rglob("[!.]*") if path.is_file())
 
